@@ -1,0 +1,67 @@
+"""Turning what users pass into NumPy arrays and plain numbers."""
+
+import operator
+import sys
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelbook.core.errors import InputError, OutOfRangeError
+
+Array = NDArray[Any]
+Floats = NDArray[np.float32]
+Bytes = NDArray[np.uint8]
+
+
+def as_array(value: Any, name: str) -> Array:
+    """View `value` as an array of its own dtype. The result may share memory: never write to it."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.Tensor):
+        if value.device.type != "cpu":
+            raise InputError(f"{name} is on {value.device}; pass {name}.cpu().")
+        value = value.detach()
+        if value.dtype == torch.bfloat16:
+            return value.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{name} is not a rectangular array of numbers: {error}") from error
+
+
+def as_real(value: Any, name: str, axes: tuple[str, ...] | None = None) -> Array:
+    """Like `as_array`, but insist on real numbers and, if `axes` names them, on that many axes."""
+    array = as_array(value, name)
+    if not np.can_cast(array.dtype, np.float64, "same_kind"):
+        raise InputError(f"{name} must hold real numbers, but its dtype is {array.dtype}.")
+    if axes is not None and array.ndim != len(axes):
+        raise InputError(
+            f"{name} must have shape [{', '.join(axes)}], but its shape is {array.shape}."
+        )
+    return array
+
+
+def as_float32(value: Any, name: str, axes: tuple[str, ...] | None = None) -> Floats:
+    """Like `as_real`, as C-ordered, aligned float32. It copies only when it must."""
+    return np.require(as_real(value, name, axes), np.float32, "CA")
+
+
+def as_integer(value: Any, name: str, least: int | None = None, most: int | None = None) -> int:
+    """Return a whole number within the bounds, which are inclusive."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
+        raise InputError(f"{name} must be a whole number, not {value!r}.")
+    number = operator.index(value)
+    if least is not None and number < least:
+        raise InputError(f"{name} must be at least {least}, not {number}.")
+    if most is not None and number > most:
+        raise InputError(f"{name} must be at most {most}, not {number}.")
+    return number
+
+
+def as_index(value: Any, name: str, length: int) -> int:
+    """Return a position in 0..length-1. Negative values count from the end."""
+    number = as_integer(value, name)
+    if not -length <= number < length:
+        raise OutOfRangeError(f"{name} {number} is out of range: there are {length}, from 0.")
+    return number % length

@@ -1,0 +1,48 @@
+"""The table of backends: what each one is, and which operations it serves."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from kernelbook.core.errors import BackendError
+from kernelbook.core.names import match_name
+
+Operation = Literal["dequantize", "matmul", "attention", "delta", "ime"]
+Kind = Literal["hardware", "emulator", "model"]
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    kind: Kind
+    operations: tuple[Operation, ...]
+    summary: str
+
+
+_EVERY: tuple[Operation, ...] = ("dequantize", "matmul", "attention", "delta", "ime")
+
+BACKENDS = {
+    backend.name: backend
+    for backend in (
+        Backend("reference", "hardware", _EVERY, "NumPy, close to the maths"),
+        Backend("numba", "hardware", _EVERY, "numba with explicit SIMD and threads"),
+        Backend("tiled", "model", ("attention",), "a model of oneDNN's attention kernel"),
+        Backend("chunked", "hardware", ("delta",), "the chunk-parallel form, in NumPy"),
+        Backend("hvx", "model", ("delta",), "a model of the Hexagon HVX kernel"),
+        Backend("model", "model", ("ime",), "a register-level model of the SpacemiT kernel"),
+        Backend("cuda-sim", "emulator", ("attention",), "CUDA source in the warp simulator"),
+    )
+}
+
+
+def backends_for(operation: Operation) -> list[str]:
+    return [name for name, backend in BACKENDS.items() if operation in backend.operations]
+
+
+def choose_backend(name: object, operation: Operation) -> str:
+    """Return the backend's proper name, or say why it cannot serve `operation`."""
+    serving = backends_for(operation)
+    if isinstance(name, str) and name.lower() in BACKENDS.keys() - serving:
+        raise BackendError(
+            f"The {name.lower()} backend has no {operation}. Choose from: {', '.join(serving)}."
+        )
+    return match_name(name, serving, f"{operation} backend")

@@ -1,0 +1,29 @@
+"""Looking up what users name: formats, backends, options."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from kernelbook.core.errors import UnknownNameError
+
+_MOST_LISTED = 30
+
+
+def match_name(name: object, choices: Iterable[str], what: str) -> str:
+    """Return the choice that `name` spells in any case, or raise an error that lists them."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if isinstance(name, str) and name.casefold() in by_folded:
+        return by_folded[name.casefold()]
+    message = f"Unknown {what} {name!r}."
+    if close := get_close_matches(str(name).casefold(), by_folded, n=1):
+        message += f" Did you mean {by_folded[close[0]]!r}?"
+    if len(by_folded) <= _MOST_LISTED:
+        message += f" Choose from: {', '.join(by_folded.values())}."
+    raise UnknownNameError(message)
+
+
+def printable(text: object, limit: int | None = None) -> str:
+    """Spell out control characters, so that text from a file cannot steer a terminal or page."""
+    shown = str(text)
+    if not shown.isprintable():
+        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
+    return shown if limit is None or len(shown) <= limit else shown[: limit - 1] + "…"

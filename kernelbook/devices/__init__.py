@@ -1,0 +1,1 @@
+"""Building and launching kernels on devices and simulators. It knows no operation."""
