@@ -1,0 +1,176 @@
+"""One attention call, checked once, in the form that every backend takes."""
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from kernelbook.core.arrays import Array, Floats, as_array, as_real
+from kernelbook.core.errors import InputError
+from kernelbook.core.names import match_name
+
+Precision = Literal["float32", "float16", "bfloat16"]
+ALIGNMENTS = ("top_left", "bottom_right")
+
+_QUERY_AXES = ("batch", "heads", "queries", "head_size")
+_KEY_AXES = ("batch", "kv_heads", "keys", "head_size")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Made by `Problem.of`. q, k and v are C-ordered and aligned; all arrays are read-only."""
+
+    q: Floats  # [batch, heads, queries, head_size]
+    k: Floats  # [batch, kv_heads, keys, head_size]
+    v: Floats  # like k
+    precision: Precision  # what the inputs were before they were widened
+    mask: Array | None  # bool or float32 [batch, heads, queries, keys]; stride 0 where broadcast
+    causal_offset: int | None  # query i sees the keys j <= i + causal_offset
+    scale: float
+
+    @classmethod
+    def of(
+        cls, q: Any, k: Any, v: Any, *, mask: Any = None, causal: Any = None, scale: Any = None
+    ) -> "Problem":
+        """Check the arguments of `sdpa`."""
+        q = as_real(q, "q", _QUERY_AXES)
+        k, v = as_real(k, "k", _KEY_AXES), as_real(v, "v", _KEY_AXES)
+        _check_shapes(q, k, v)
+        return cls(
+            q=_widened(q, "q"),
+            k=_widened(k, "k"),
+            v=_widened(v, "v"),
+            precision=_precision(q, k, v),
+            mask=None if mask is None else _mask_view(mask, (*q.shape[:3], k.shape[2])),
+            causal_offset=_causal_offset(causal, q.shape[2], k.shape[2]),
+            scale=_scale(scale, q.shape[3]),
+        )
+
+    @property
+    def batch(self) -> int:
+        return self.q.shape[0]
+
+    @property
+    def heads(self) -> int:
+        return self.q.shape[1]
+
+    @property
+    def kv_heads(self) -> int:
+        return self.k.shape[1]
+
+    @property
+    def queries(self) -> int:
+        return self.q.shape[2]
+
+    @property
+    def keys(self) -> int:
+        return self.k.shape[2]
+
+    @property
+    def head_size(self) -> int:
+        return self.q.shape[3]
+
+    @property
+    def group_size(self) -> int:
+        """How many query heads share one head of K and V."""
+        return self.heads // self.kv_heads
+
+    @property
+    def is_empty(self) -> bool:
+        """True if there is no score to compute. Backends are never given such a problem."""
+        return self.q.size == 0 or self.k.size == 0
+
+    @property
+    def compact_mask(self) -> Array | None:
+        """The mask's own memory, C-ordered: length 1 along every axis that is broadcast."""
+        return None if self.mask is None else _collapsed(self.mask)
+
+    def kv_head(self, head: int) -> int:
+        """Neighbouring query heads share: 4 heads on 2 map to 0 0 1 1."""
+        return head // self.group_size
+
+
+def _check_shapes(q: Array, k: Array, v: Array) -> None:
+    batch, heads, _, head_size = q.shape
+    if head_size == 0:
+        raise InputError(f"q must have a head size of at least 1, but its shape is {q.shape}.")
+    if k.shape[0] != batch:
+        raise InputError(f"k must have q's batch size, {batch}, but its shape is {k.shape}.")
+    if k.shape[3] != head_size:
+        raise InputError(f"k must have q's head size, {head_size}, but its shape is {k.shape}.")
+    if v.shape != k.shape:
+        raise InputError(f"v must have k's shape, {k.shape}, but its shape is {v.shape}.")
+    if k.shape[1] == 0 or heads % k.shape[1]:
+        raise InputError(
+            f"q has {heads} heads, which is not a multiple of the {k.shape[1]} heads of k and v. "
+            f"The axes are [{', '.join(_QUERY_AXES)}]."
+        )
+
+
+def _widened(array: Array, name: str) -> Floats:
+    try:
+        with np.errstate(over="raise"):
+            view = np.require(array, np.float32, "CA").view()
+    except FloatingPointError:
+        raise InputError(f"{name} holds values too large for float32.") from None
+    view.flags.writeable = False
+    return view
+
+
+def _precision(q: Array, k: Array, v: Array) -> Precision:
+    """The 16-bit type that all three share, or else float32."""
+    names = {array.dtype.name for array in (q, k, v)}
+    if names == {"float16"}:
+        return "float16"
+    return "bfloat16" if names == {"bfloat16"} else "float32"
+
+
+def _collapsed(array: Array) -> Array:
+    """Undo broadcasting, so that a later copy is no larger than the memory behind `array`."""
+    return array[(..., *(slice(None) if stride else slice(1) for stride in array.strides))]
+
+
+def _mask_view(value: Any, shape: tuple[int, ...]) -> Array:
+    mask = as_array(value, "mask")
+    if mask.dtype.kind not in "bf" and mask.dtype.name != "bfloat16":
+        raise InputError(
+            "mask must be boolean (True attends) or floating point (added to the scores), but "
+            f"its dtype is {mask.dtype}. For ones and zeros, pass mask != 0."
+        )
+    sizes = zip(reversed(mask.shape), reversed(shape), strict=False)
+    if mask.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in sizes):
+        raise InputError(
+            f"mask must broadcast to [batch, heads, queries, keys] = {shape}, but its shape is "
+            f"{mask.shape}. For a padding mask of shape [batch, keys], pass mask[:, None, None]."
+        )
+    with np.errstate(over="ignore"):  # float64's lowest value means -inf, and becomes it
+        mask = np.require(_collapsed(mask), bool if mask.dtype == bool else np.float32, "CA")
+    if mask.dtype != bool and not mask.max(initial=0.0) < np.inf:
+        raise InputError("mask holds NaN or +inf. An additive mask holds finite values and -inf.")
+    return np.broadcast_to(mask, shape)
+
+
+def _causal_offset(causal: Any, queries: int, keys: int) -> int | None:
+    if isinstance(causal, bool | np.bool_):
+        if causal and queries != keys:
+            raise InputError(
+                f"causal=True is ambiguous with {queries} queries and {keys} keys. Pass "
+                "'bottom_right' if the queries are the newest tokens, or 'top_left' as PyTorch's "
+                "is_causal does."
+            )
+        return 0 if causal else None
+    if causal is None:
+        return None
+    return 0 if match_name(causal, ALIGNMENTS, "causal alignment") == "top_left" else keys - queries
+
+
+def _scale(scale: Any, head_size: int) -> float:
+    if scale is None:
+        return 1 / math.sqrt(head_size)
+    number = scale if isinstance(scale, numbers.Real) else as_real(scale, "scale")
+    is_number = np.ndim(number) == 0 and not isinstance(scale, bool)
+    if not is_number or not abs(float(number)) <= float(np.finfo(np.float32).max):
+        raise InputError(f"scale must be one number that is finite in float32, not {scale!r}.")
+    return float(number)
