@@ -1,0 +1,116 @@
+"""The checked inputs of the gated delta rule, which every backend takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelbook.core.arrays import Floats, as_float32
+from kernelbook.core.errors import InputError
+
+
+class Head(NamedTuple):
+    """What one head of one sequence reads. Heads never see each other."""
+
+    q: Floats  # [tokens, d]
+    k: Floats  # [tokens, d]
+    v: Floats  # [tokens, d]
+    g: Floats  # [tokens, 1 or d]
+    beta: Floats  # [tokens]
+    state: Floats  # [d values, d keys]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """C-ordered float32 arrays whose shapes agree. They may be the caller's: never write to them.
+
+    Compiled backends index them without bounds checks, so no Problem exists unchecked.
+    """
+
+    q: Floats  # [q seqs, tokens, q heads, d]
+    k: Floats  # [k seqs, tokens, k heads, d]
+    v: Floats  # [seqs, tokens, heads, d]
+    g: Floats  # [seqs, tokens, heads, 1 or d], the logarithm of the decay
+    beta: Floats  # [seqs, tokens, heads]
+    state: Floats  # [seqs, heads, d values, d keys]
+
+    @classmethod
+    def of(cls, q: Any, k: Any, v: Any, g: Any, beta: Any, state: Any = None) -> "Problem":
+        """Convert what a user passed. With no state, the memory starts empty."""
+        axes = ("seqs", "tokens", "heads", "d")
+        q, k, v = as_float32(q, "q", axes), as_float32(k, "k", axes), as_float32(v, "v", axes)
+        g, beta = as_float32(g, "g"), as_float32(beta, "beta")
+        seqs, tokens, heads, d = v.shape
+        if g.shape == (seqs, tokens, heads):
+            g = g[..., np.newaxis]
+        if state is None:
+            state = np.zeros((seqs, heads, d, d), np.float32)
+        return cls(q, k, v, g, beta, as_float32(state, "state"))
+
+    def __post_init__(self) -> None:
+        seqs, tokens, heads, d = self.v.shape
+        if d == 0:
+            raise InputError(f"v must have a head size of at least 1, not shape {self.v.shape}.")
+        self._check_shared("q", self.q)
+        self._check_shared("k", self.k)
+        each = (seqs, tokens, heads)
+        _check_shape("g", self.g, "seqs, tokens, heads, 1 or d", (*each, 1), (*each, d))
+        _check_shape("beta", self.beta, "seqs, tokens, heads", each)
+        _check_shape("state", self.state, "seqs, heads, d, d", (seqs, heads, d, d))
+
+    def _check_shared(self, name: str, array: Floats) -> None:
+        seqs, _, heads, _ = array.shape
+        _check_shape(name, array, "seqs, tokens, heads, d", (seqs, self.tokens, heads, self.d))
+        if not min(1, self.heads) <= heads <= self.heads:
+            raise InputError(
+                f"{name} has {heads} heads, but must have from 1 to the {self.heads} that v has."
+            )
+        if self.seqs and (seqs == 0 or self.seqs % seqs):
+            raise InputError(
+                f"{name} has {seqs} sequences, but that must divide the {self.seqs} that v has."
+            )
+
+    @property
+    def seqs(self) -> int:
+        return self.v.shape[0]
+
+    @property
+    def tokens(self) -> int:
+        return self.v.shape[1]
+
+    @property
+    def heads(self) -> int:
+        return self.v.shape[2]
+
+    @property
+    def d(self) -> int:
+        return self.v.shape[3]
+
+    @property
+    def per_channel(self) -> bool:
+        """Whether each key channel has a gate of its own (KDA)."""
+        return self.g.shape[3] == self.d
+
+    def head(self, seq: int, head: int) -> Head:
+        """Views of one head's inputs. Sequences share q and k by division, and heads by modulo."""
+        q, k = (x[seq // (self.seqs // x.shape[0]), :, head % x.shape[2]] for x in (self.q, self.k))
+        own = np.s_[seq, :, head]
+        return Head(q, k, self.v[own], self.g[own], self.beta[own], self.state[seq, head])
+
+    def map_heads(self, run_head: Callable[[Head], tuple[Any, Any]]) -> tuple[Floats, Floats]:
+        """Gather the outputs and final states of every head, one head after another."""
+        out, state = np.empty_like(self.v), np.empty_like(self.state)
+        with np.errstate(all="ignore"):  # a state that blows up shows in the result
+            for seq, head in np.ndindex(self.seqs, self.heads):
+                out[seq, :, head], state[seq, head] = run_head(self.head(seq, head))
+        return out, state
+
+
+def _check_shape(name: str, array: Floats, axes: str, *allowed: tuple[int, ...]) -> None:
+    if array.shape not in allowed:
+        shapes = " or ".join(map(str, dict.fromkeys(allowed)))
+        raise InputError(
+            f"{name} must have shape [{axes}], which to match v is {shapes}, "
+            f"but its shape is {array.shape}."
+        )
