@@ -1,0 +1,1 @@
+"""Running code fast on this CPU: cached compilation, explicit SIMD and threads."""

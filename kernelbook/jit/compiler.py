@@ -1,0 +1,118 @@
+"""`kernel` and `helper`: numba compilation with a cache that cannot serve the wrong code."""
+
+import threading
+from collections.abc import Callable
+from functools import update_wrapper
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+
+from kernelbook.core.paths import PACKAGE, cache_folder
+from kernelbook.jit import cpu
+from kernelbook.jit.fingerprint import closure_values, digest, fingerprint
+
+# Enough for LLVM to vectorise a plain sum. Never `nnan` or `ninf`: masks need both.
+_REASSOCIATE = ("contract", "nsz", "reassoc")
+_compiling = threading.RLock()
+
+
+def reads(dtype: Any, ndim: int, *, strided: bool = False) -> Any:
+    """The type of an array that a kernel only reads: C-ordered, or any strides if `strided`."""
+    element = numba.from_dtype(np.dtype(dtype))
+    return types.Array(element, ndim, "A" if strided else "C", readonly=True)
+
+
+def writes(dtype: Any, ndim: int) -> Any:
+    """The type of a C-ordered array that a kernel writes."""
+    return types.Array(numba.from_dtype(np.dtype(dtype)), ndim, "C")
+
+
+class Kernel:
+    """A function that compiles on its first call, for one signature, and releases the GIL."""
+
+    def __init__(self, function: Any, signature: tuple[Any, ...], reassociate: bool) -> None:
+        update_wrapper(self, function)
+        self.py_func = function
+        self.signature = tuple(_numba_type(argument) for argument in signature)
+        self.reassociate = reassociate
+        self._compiled: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self._compiled or self.compile())(*arguments)
+
+    def compile(self, *, cache: bool = True) -> Any:
+        """Return numba's dispatcher. Without the cache, its `inspect_asm` works."""
+        with _compiling:
+            if not cache or not self.py_func.__code__.co_filename.startswith(str(PACKAGE)):
+                self._compiled = self._build(cache=False)
+            elif self._compiled is None:
+                try:
+                    self._compiled = self._build(cache=True)
+                except OSError:
+                    self._compiled = self._build(cache=False)
+            return self._compiled
+
+    def _build(self, *, cache: bool) -> Any:
+        key = digest(
+            fingerprint(self.py_func),
+            self.signature,
+            self.reassociate,
+            cpu.target(),
+            numba.__version__,
+        )
+        # A folder for each key: processes that fill one cache at once then write equal files.
+        usual_folder = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(cache_folder() / "numba" / key)
+        try:
+            options = _options(self.reassociate)
+            compiled = numba.njit(_renamed(self.py_func, key), cache=cache, **options)
+        finally:
+            numba.config.CACHE_DIR = usual_folder
+        compiled.compile(self.signature)
+        compiled.disable_compile()
+        return compiled
+
+
+def kernel(*signature: Any, reassociate: bool = False) -> Callable[[Any], Kernel]:
+    """Mark an entry point. Each argument is `reads(...)`, `writes(...)` or a scalar type."""
+    return lambda function: Kernel(function, signature, reassociate)
+
+
+def helper(function: Any = None, *, inline: bool = True, reassociate: bool = False) -> Any:
+    """Mark a function that kernels call. It may take and return vectors."""
+    if function is None:
+        return lambda function: helper(function, inline=inline, reassociate=reassociate)
+    key = fingerprint((closure_values(function), inline, reassociate))
+    options = _options(reassociate) | {"forceinline": inline}
+    return cacheable(numba.njit(_renamed(function, key), **options))
+
+
+def cacheable(compiled: Any) -> Any:
+    """Let a kernel that closes over this helper or intrinsic be cached.
+
+    numba keys a closure by the pickle of its cells, and these objects pickle a random id.
+    The kernel's own key already covers them.
+    """
+    compiled.__reduce_ex__ = lambda protocol: (str, ())
+    return compiled
+
+
+def _options(reassociate: bool) -> dict[str, Any]:
+    fastmath = set(_REASSOCIATE) if reassociate else False
+    return {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+
+
+def _renamed(function: Any, key: str) -> FunctionType:
+    # Symbols are named after the function, so two closures from one factory would collide.
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    copy.__qualname__ = f"{function.__name__}_{key}"
+    return copy
+
+
+def _numba_type(argument: Any) -> Any:
+    return argument if isinstance(argument, types.Type) else numba.from_dtype(np.dtype(argument))

@@ -1,0 +1,73 @@
+"""One pool of threads for every kernel.
+
+Kernels release the GIL and run on plain threads. numba's `prange` is avoided because its
+default layer kills the process when two threads call into it at once.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numba
+
+from kernelbook.core.arrays import as_integer
+
+MOST_THREADS = 256
+# Waking a thread costs about as much as this many multiply-adds.
+_WORK_WORTH_A_THREAD = 2_000_000
+
+_threads = min(numba.config.NUMBA_NUM_THREADS, MOST_THREADS)
+
+
+def set_threads(count: int) -> None:
+    """Set how many threads kernels use. It starts as NUMBA_NUM_THREADS, or one for each core."""
+    global _threads
+    _threads = as_integer(count, "The number of threads", 1, MOST_THREADS)
+
+
+def thread_count() -> int:
+    return _threads
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="kernelbook")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def in_parallel(
+    task: Callable[[int, int], object], count: int, *, work: float, pieces_per_thread: int = 1
+) -> None:
+    """Call `task(start, stop)` on pieces that cover `range(count)`.
+
+    `work` estimates the total in multiply-adds: small jobs stay on the calling thread.
+    More pieces even out uneven items, and let an interrupt stop a long job sooner.
+    """
+    threads = max(1, min(_threads, count, int(work / _WORK_WORTH_A_THREAD)))
+    pieces = min(count, threads * pieces_per_thread if work > _WORK_WORTH_A_THREAD else 1)
+    if pieces == 1:
+        task(0, count)
+        return
+    waiting = deque((count * i // pieces, count * (i + 1) // pieces) for i in range(pieces))
+
+    def take_pieces() -> None:
+        while True:
+            try:
+                start, stop = waiting.popleft()
+            except IndexError:
+                return
+            task(start, stop)
+
+    others = [_pool().submit(take_pieces) for _ in range(threads - 1)]
+    try:
+        take_pieces()
+    finally:
+        waiting.clear()
+        for other in others:
+            if not other.cancel():
+                other.result()
