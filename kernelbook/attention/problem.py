@@ -112,7 +112,7 @@ def _check_shapes(q: Array, k: Array, v: Array) -> None:
 def _widened(array: Array, name: str) -> Floats:
     try:
         with np.errstate(over="raise"):
-            view = np.require(array, np.float32, "CA").view()
+            view = np.require(array, np.float32, ["C", "A"]).view()
     except FloatingPointError:
         raise InputError(f"{name} holds values too large for float32.") from None
     view.flags.writeable = False
@@ -146,7 +146,7 @@ def _mask_view(value: Any, shape: tuple[int, ...]) -> Array:
             f"{mask.shape}. For a padding mask of shape [batch, keys], pass mask[:, None, None]."
         )
     with np.errstate(over="ignore"):  # float64's lowest value means -inf, and becomes it
-        mask = np.require(_collapsed(mask), bool if mask.dtype == bool else np.float32, "CA")
+        mask = np.require(_collapsed(mask), bool if mask.dtype == bool else np.float32, ["C", "A"])
     if mask.dtype != bool and not mask.max(initial=0.0) < np.inf:
         raise InputError("mask holds NaN or +inf. An additive mask holds finite values and -inf.")
     return np.broadcast_to(mask, shape)
@@ -169,8 +169,8 @@ def _causal_offset(causal: Any, queries: int, keys: int) -> int | None:
 def _scale(scale: Any, head_size: int) -> float:
     if scale is None:
         return 1 / math.sqrt(head_size)
-    number = scale if isinstance(scale, numbers.Real) else as_real(scale, "scale")
+    number: Any = scale if isinstance(scale, numbers.Real) else as_real(scale, "scale")
     is_number = np.ndim(number) == 0 and not isinstance(scale, bool)
-    if not is_number or not abs(float(number)) <= float(np.finfo(np.float32).max):
+    if not is_number or not abs(np.asarray(number).item()) <= float(np.finfo(np.float32).max):
         raise InputError(f"scale must be one number that is finite in float32, not {scale!r}.")
     return float(number)
