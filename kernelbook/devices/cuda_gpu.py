@@ -1,0 +1,99 @@
+"""Binding a kernel to numba-cuda, to compile it for a real GPU or to run it on one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache, reduce
+from importlib.util import find_spec
+from types import CellType, FunctionType, SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from kernelbook.core.errors import BackendError, KernelbookError
+from kernelbook.devices import cuda_language
+from kernelbook.devices.cuda_language import SCALAR_TYPES, Symbol, outer_names
+from kernelbook.devices.cuda_launch import Launch, contiguous, named_arguments
+
+
+def compile_ptx(kernel: Any, *arguments: Any, capability: tuple[int, int] = (9, 0)) -> str:
+    """The PTX assembly of `kernel` for arguments of these types. It needs no GPU or driver."""
+    cuda = _numba_cuda()
+    from numba.cuda.typing.typeof import typeof
+
+    with contiguous(named_arguments(kernel, arguments)) as named:
+        signature = tuple(typeof(value) for value in named.values())
+    # numba-cuda asks the current GPU what to compile device functions for, whatever `cc` says.
+    target = SimpleNamespace(compute_capability=capability)
+    with _readable(kernel), mock.patch("numba.cuda.dispatcher.get_current_device", lambda: target):
+        return cuda.compile_ptx(bind(kernel), signature, cc=capability)[0]
+
+
+def launch(kernel: Any, grid: Any, block: Any, *arguments: Any, shared_bytes: int = 0) -> None:
+    """Run `kernel` on an NVIDIA GPU. Arrays go to the device, and the writable ones come back."""
+    plan = Launch.of(kernel, grid, block, arguments, shared_bytes)
+    cuda = _numba_cuda()
+    if not cuda.is_available():
+        raise BackendError("No NVIDIA GPU was found. `simulate` runs the same kernel without one.")
+    with _readable(kernel), contiguous(plan.arguments) as named:
+        arrays = {id(value): value for value in named.values() if isinstance(value, np.ndarray)}
+        on_device = {key: cuda.to_device(array) for key, array in arrays.items()}
+        start = _compiled(kernel)[plan.grid, plan.block, 0, plan.shared_bytes]
+        start(*(on_device.get(id(value), value) for value in named.values()))
+        cuda.synchronize()
+        for key, array in arrays.items():
+            if array.flags.writeable:
+                on_device[key].copy_to_host(array)
+
+
+def bind(function: FunctionType) -> FunctionType:
+    """A copy of `function` whose `cuda`, casts and device functions are numba-cuda's."""
+    code, outer = function.__code__, outer_names(function)
+    used = function.__globals__.keys() & code.co_names
+    names = function.__globals__ | {name: _for_gpu(outer[name]) for name in used}
+    cells = tuple(CellType(_for_gpu(outer[name])) for name in code.co_freevars)
+    return FunctionType(code, names, function.__name__, function.__defaults__, cells)
+
+
+def _for_gpu(value: Any) -> Any:
+    cuda = _numba_cuda()
+    if value is cuda_language.float16_from_bits:
+        return _float16_from_bits()
+    if isinstance(value, Symbol):
+        return reduce(getattr, repr(value).split(".")[1:], cuda)
+    if isinstance(value, type) and value in SCALAR_TYPES:
+        return getattr(cuda.types, "boolean" if value is np.bool_ else value.__name__)
+    if isinstance(value, FunctionType):
+        return cuda.jit(bind(value), device=True)
+    return value
+
+
+def _float16_from_bits() -> Any:
+    cuda = _numba_cuda()
+    from numba.cuda.fp16 import __ushort_as_half as as_half
+
+    return cuda.jit(lambda bits: np.float32(as_half(np.uint16(bits))), device=True)
+
+
+@lru_cache(maxsize=256)
+def _compiled(kernel: FunctionType) -> Any:
+    return _numba_cuda().jit(bind(kernel))
+
+
+def _numba_cuda() -> Any:
+    if find_spec("numba_cuda") is None:
+        raise BackendError("This needs numba-cuda: pip install 'kernelbook[cuda]'.")
+    from numba import cuda
+
+    return cuda
+
+
+@contextmanager
+def _readable(kernel: FunctionType) -> Iterator[None]:
+    # The compiler, its libraries and the driver share no base class of errors.
+    try:
+        yield
+    except KernelbookError:
+        raise
+    except Exception as error:
+        raise BackendError(f"numba-cuda failed on {kernel.__name__}: {error}") from error

@@ -1,0 +1,62 @@
+"""The names that a CUDA kernel is written with. A launcher gives them their meaning."""
+
+import builtins
+import inspect
+from types import FunctionType
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from kernelbook.core.errors import InputError
+
+WARP_SIZE = 32
+FULL_WARP = 0xFFFFFFFF  # a shuffle's mask has one bit for each lane that takes part
+
+
+class Symbol:
+    """A dotted name, such as `cuda.threadIdx.x`, that means something only inside a kernel."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> "Symbol":
+        if attribute.startswith("_"):
+            raise AttributeError(attribute)
+        return Symbol(f"{self._name}.{attribute}")
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        raise InputError(
+            f"{self._name} works only inside a running kernel. Write a plain function with no "
+            "decorator, and start it with kernelbook.devices.simulate(kernel, grid, block, ...)."
+        )
+
+    def __repr__(self) -> str:
+        return self._name
+
+
+cuda: Any = Symbol("cuda")
+# numba-cuda cannot compile `bits.view(float16)`, so this takes its place. It gives a float32.
+float16_from_bits: Any = Symbol("float16_from_bits")
+
+# Typed as Any because a kernel's arithmetic follows numba's rules and not NumPy's.
+bfloat16: Any = ml_dtypes.bfloat16
+float16: Any = np.float16
+float32: Any = np.float32
+float64: Any = np.float64
+int8: Any = np.int8
+int16: Any = np.int16
+int32: Any = np.int32
+int64: Any = np.int64
+uint8: Any = np.uint8
+uint16: Any = np.uint16
+uint32: Any = np.uint32
+uint64: Any = np.uint64
+
+FLOAT_TYPES = (bfloat16, float16, float32, float64)
+SCALAR_TYPES = (*FLOAT_TYPES, int8, int16, int32, int64, uint8, uint16, uint32, uint64, np.bool_)
+
+
+def outer_names(function: FunctionType) -> dict[str, Any]:
+    """What the names that `function` does not assign stand for at this moment."""
+    return vars(builtins) | function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)

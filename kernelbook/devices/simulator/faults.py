@@ -1,0 +1,70 @@
+"""What the simulator reports: mistakes that a GPU would let pass in silence."""
+
+import linecache
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from kernelbook.core.errors import KernelbookError
+from kernelbook.core.names import printable
+from kernelbook.core.trace import SourceLine
+from kernelbook.devices.cuda_launch import Thread
+
+FaultKind = Literal[
+    "race",
+    "divergent barrier",
+    "divergent shuffle",
+    "out of bounds",
+    "unwritten read",
+    "failed assertion",
+]
+
+
+@dataclass(frozen=True)
+class Site:
+    """What one thread did, and where. `step` counts the steps recorded before it."""
+
+    thread: Thread
+    action: str
+    line: SourceLine
+    step: int
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One mistake. `address` is the element's first byte in the block's shared memory."""
+
+    kind: FaultKind
+    summary: str
+    sites: tuple[Site, ...]
+    array: str | None = None
+    index: tuple[int, ...] | None = None
+    address: int | None = None
+
+    def __str__(self) -> str:
+        sites = (f"  {site.thread} {site.action} at {quote(site.line)}" for site in self.sites)
+        return "\n".join([f"{self.kind.capitalize()}: {self.summary}", *sites])
+
+
+class KernelFault(KernelbookError):
+    """A kernel made the mistakes in `faults`. `run` holds what it had done by then."""
+
+    def __init__(self, faults: tuple[Fault, ...], run: Any = None) -> None:
+        super().__init__(faults)
+        self.faults = faults
+        self.run = run
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.faults))
+
+
+class Unsupported(Exception):
+    """Code that cannot be simulated. The interpreter adds the line and raises an InputError."""
+
+
+def quote(line: SourceLine) -> str:
+    text = printable(linecache.getline(line.path, line.number).strip())
+    return f"line {line.number} of {line.function}: {text}"
+
+
+def element(array: str, index: tuple[int, ...]) -> str:
+    return f"{array}[{', '.join(map(str, index))}]"

@@ -1,0 +1,63 @@
+"""What a whole launch has done so far: its steps, counters, arrays and faults."""
+
+from dataclasses import replace
+from typing import Any
+
+from kernelbook.core.errors import InputError
+from kernelbook.core.trace import Recorder, SourceLine
+from kernelbook.devices.simulator.faults import Fault, Unsupported
+from kernelbook.devices.simulator.memory import ArrayInfo
+
+MOST_TRACED_VALUES = 10_000_000
+COUNTERS = (
+    "global_load_bytes",
+    "global_store_bytes",
+    "global_sectors",
+    "shared_load_bytes",
+    "shared_store_bytes",
+    "bank_conflicts",
+    "barriers",
+    "shuffles",
+    "float64_operations",
+)
+
+
+class Journal:
+    def __init__(self, recorder: Recorder, most_statements: int) -> None:
+        self.recorder = recorder
+        self.most_statements = most_statements
+        self.statements = 0
+        self.arrays: dict[str, ArrayInfo] = {}
+        self._faults: dict[Any, Fault] = {}
+        self._traced_values = 0
+        for name in COUNTERS:
+            recorder.count(name, 0)
+
+    @property
+    def faults(self) -> tuple[Fault, ...]:
+        """Races come first: they are found late, and are often the cause of the rest."""
+        return tuple(sorted(self._faults.values(), key=lambda fault: fault.kind != "race"))
+
+    def report(self, fault: Fault) -> None:
+        """Keep one fault of each kind for each array and set of lines."""
+        lines = frozenset(site.line for site in fault.sites)
+        self._faults.setdefault((fault.kind, fault.array, lines), fault)
+
+    def count_statement(self) -> None:
+        self.statements += 1
+        if self.statements > self.most_statements:
+            raise Unsupported(
+                f"The kernel is still running after {self.most_statements:,} statements; check "
+                "that its loops end, launch a smaller problem, or raise most_statements"
+            )
+
+    def step(self, kind: str, line: SourceLine, data: dict[str, Any]) -> None:
+        self._traced_values += len(data["threads"])
+        if self._traced_values > MOST_TRACED_VALUES:
+            raise InputError(
+                f"This run has more than {MOST_TRACED_VALUES:,} values to trace. "
+                "Trace a smaller shape, or run it without a trace."
+            )
+        self.recorder.step(kind, **data)
+        # The recorder noted this line of ours; readers want the kernel's.
+        self.recorder.steps[-1] = replace(self.recorder.steps[-1], line=line)

@@ -1,0 +1,180 @@
+"""The functions that a kernel may call, other than its own device functions."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial, reduce
+from typing import Any
+
+import numpy as np
+
+from kernelbook.devices.cuda_language import SCALAR_TYPES, Symbol
+from kernelbook.devices.simulator import access, arithmetic, lanes
+from kernelbook.devices.simulator.arithmetic import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    Number,
+    cast,
+    integer,
+    is_float,
+    number,
+)
+from kernelbook.devices.simulator.faults import Unsupported
+from kernelbook.devices.simulator.machine import Machine
+from kernelbook.devices.simulator.memory import ArrayInfo, Space, View
+from kernelbook.devices.simulator.paths import Active, select
+
+
+@dataclass(frozen=True)
+class Bits:
+    """`value.view`, waiting to be called."""
+
+    value: Number
+
+
+ALLOCATORS: dict[str, Space] = {"cuda.shared.array": "shared", "cuda.local.array": "local"}
+
+
+def call(machine: Machine, active: Active, function: Any, arguments: list, options: dict) -> Any:
+    name = repr(function) if isinstance(function, Symbol) else function
+    if name in _OF_THREADS:
+        return checked_call(_OF_THREADS[name], machine, active, *arguments, **options)
+    if isinstance(function, Bits):
+        return checked_call(_view, function.value, *arguments, **options)
+    if name in _OF_VALUES:
+        return checked_call(_OF_VALUES[name], *arguments, **options)
+    if isinstance(function, Symbol):
+        known = [key for key in (*ALLOCATORS, *_OF_THREADS, *_OF_VALUES) if isinstance(key, str)]
+        raise Unsupported(f"The simulator has no {name}. It has {', '.join(sorted(known))}")
+    raise Unsupported(
+        f"A kernel cannot call {getattr(function, '__name__', function)}; it can call plain "
+        "functions, casts, most of math, and abs, min, max, len, round and print"
+    )
+
+
+def checked_call(function: Callable, /, *arguments: Any, **options: Any) -> Any:
+    _check_arguments(function, len(arguments), tuple(options))
+    return function(*arguments, **options)
+
+
+@cache
+def _check_arguments(function: Callable, count: int, options: tuple[str, ...]) -> None:
+    try:
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(options))
+    except TypeError as error:
+        raise Unsupported(f"This call has the wrong arguments: {error}") from None
+
+
+def declared(name: str, space: Space, shape: Any, dtype: Any) -> ArrayInfo:
+    sizes = [integer(size, "A size") for size in (shape if isinstance(shape, tuple) else (shape,))]
+    if any(size.ndim or size < 0 for size in sizes):
+        raise Unsupported(f"The shape of a {space} array must be a constant, and not negative")
+    return ArrayInfo(name, space, tuple(map(int, sizes)), _dtype(dtype))
+
+
+def length(sequence: Any) -> Number:
+    if isinstance(sequence, tuple):
+        return np.int64(len(sequence))
+    if isinstance(sequence, View) and sequence.shape:
+        return sequence.shape[0]
+    raise Unsupported(f"An array or a tuple is needed here, not {sequence!r}")
+
+
+def _dtype(value: Any) -> np.dtype:
+    if not isinstance(value, type) or value not in SCALAR_TYPES:
+        raise Unsupported(f"A type such as float32 is needed here, not {value!r}")
+    return np.dtype(value)
+
+
+def _view(value: Number, dtype: Any) -> Number:
+    return arithmetic.reinterpret(value, _dtype(dtype))
+
+
+def _grid(first: str, second: str | None, machine: Machine, _: Active, ndim: Any) -> Any:
+    """first * blockDim + second, along each of `ndim` axes."""
+    if number(ndim).ndim or ndim not in (1, 2, 3):
+        raise Unsupported("A grid has 1, 2 or 3 axes")
+    read = machine.registers
+    values = tuple(
+        cast(read[f"cuda.{first}.{axis}"], INT64) * read[f"cuda.blockDim.{axis}"]
+        + (read[f"cuda.{second}.{axis}"] if second else 0)
+        for axis in "xyz"[: int(ndim)]
+    )
+    return values[0] if ndim == 1 else values
+
+
+def _atomic(
+    combine: Callable, machine: Machine, active: Active, array: Any, index: Any, value: Any
+) -> Number:
+    if not isinstance(array, View):
+        raise Unsupported("An atomic operation takes an array, an index and a value")
+    place = access.narrow(machine, active, array, index if isinstance(index, tuple) else (index,))
+    return access.update(machine, active, place, value, combine)
+
+
+def _print(machine: Machine, active: Active, *values: Any) -> None:
+    for slot in active.slots:
+        print(*(value[slot] if np.ndim(value) == 1 else value for value in values))
+
+
+def _extreme(function: Callable, first: Any, second: Any, *more: Any) -> Number:
+    return reduce(partial(arithmetic.extreme, function), (first, second, *more))
+
+
+def _fma(a: Any, b: Any, c: Any) -> Number:
+    dtype = reduce(arithmetic.unify, (number(value).dtype for value in (a, b, c)))
+    return cast(cast(a, FLOAT64) * cast(b, FLOAT64) + cast(c, FLOAT64), dtype)
+
+
+def _popc(value: Any) -> Number:
+    integer(value, "The argument of popc")
+    return cast(np.bitwise_count(value.view(f"u{value.itemsize}")), value.dtype)
+
+
+def _float16_from_bits(bits: Any) -> Number:
+    return cast(cast(integer(bits, "The bits"), np.dtype(np.uint16)).view(np.float16), FLOAT32)
+
+
+def _of_floats(function: Callable) -> Callable:
+    if getattr(function, "nin", 1) == 2:
+        return lambda x, y: arithmetic.floating(function, x, y)
+    return lambda x: arithmetic.floating(function, x)
+
+
+_OF_THREADS: dict[Any, Callable] = {
+    "cuda.grid": partial(_grid, "blockIdx", "threadIdx"),
+    "cuda.gridsize": partial(_grid, "gridDim", None),
+    "cuda.syncthreads": Machine.sync_block,
+    "cuda.syncwarp": lanes.sync_warp,
+    "cuda.ballot_sync": lanes.ballot,
+    "cuda.any_sync": lanes.any_lane,
+    "cuda.all_sync": lanes.all_lanes,
+    "cuda.activemask": lanes.active_mask,
+    "cuda.atomic.add": partial(_atomic, np.add),
+    "cuda.atomic.max": partial(_atomic, np.fmax),
+    "cuda.atomic.min": partial(_atomic, np.fmin),
+    print: _print,
+} | {f"cuda.{name}": partial(lanes.shuffle, name) for name in lanes.SHUFFLES}
+
+_OF_VALUES: dict[Any, Callable] = {
+    "cuda.const.array_like": lambda table: table,
+    "cuda.fma": _fma,
+    "cuda.popc": _popc,
+    "cuda.selp": lambda test, a, b: select(cast(test, BOOL), number(a), number(b)),
+    "float16_from_bits": _float16_from_bits,
+    abs: lambda x: np.abs(number(x)),
+    bool: lambda x: cast(x, BOOL),
+    float: lambda x: x if is_float(number(x).dtype) else cast(x, FLOAT64),
+    int: lambda x: x if number(x).dtype.kind in "iu" else cast(x, INT64),
+    len: length,
+    # As on a GPU, these ignore a NaN.
+    max: partial(_extreme, np.fmax),
+    min: partial(_extreme, np.fmin),
+    round: lambda x: cast(np.rint(cast(x, FLOAT64)), INT64),
+    math.ldexp: lambda x, n: np.ldexp(number(x), integer(n, "An exponent")),
+    **{scalar: partial(cast, dtype=np.dtype(scalar)) for scalar in SCALAR_TYPES},
+    **{function: _of_floats(ufunc) for function, ufunc in arithmetic.MATH.items()},
+}

@@ -1,0 +1,135 @@
+"""Running a launch in the simulator."""
+
+from collections.abc import Mapping
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from greenlet import getcurrent, greenlet
+
+from kernelbook.core.arrays import as_integer
+from kernelbook.core.errors import InputError
+from kernelbook.core.trace import Recorder, Trace
+from kernelbook.devices.cuda_language import WARP_SIZE
+from kernelbook.devices.cuda_launch import Launch, contiguous
+from kernelbook.devices.simulator.expressions import lift
+from kernelbook.devices.simulator.faults import Fault, KernelFault, Unsupported, quote
+from kernelbook.devices.simulator.journal import Journal
+from kernelbook.devices.simulator.machine import Machine
+from kernelbook.devices.simulator.memory import ArrayInfo
+from kernelbook.devices.simulator.paths import Active
+from kernelbook.devices.simulator.source import Source
+from kernelbook.devices.simulator.statements import Call, Sources
+
+RAN_ON = "the warp simulator (an emulator, not a GPU)"
+MOST_THREADS = 2**22
+MOST_STATEMENTS = 300_000
+_THREADS_AT_ONCE = 8192  # enough to hide Python's overhead, and few enough to stay in cache
+
+
+@dataclass(frozen=True, repr=False)
+class Run(Trace):
+    """A trace of a launch. Its result is the kernel's arguments, by name."""
+
+    launch: Launch
+    arrays: Mapping[str, ArrayInfo]
+    faults: tuple[Fault, ...]
+
+
+def simulate(
+    kernel: Any,
+    grid: Any,
+    block: Any,
+    *arguments: Any,
+    shared_bytes: int = 0,
+    trace: bool = False,
+    check: bool = True,
+    warp_by_warp: bool = False,
+    most_statements: int = MOST_STATEMENTS,
+) -> Run:
+    """Run `kernel(*arguments)` on `grid` blocks of `block` threads. It writes to its arrays.
+
+    A race, a divergent barrier, a bad index or a read of unwritten memory raises KernelFault;
+    with `check=False` they are only listed in the run's `faults`. `trace=True` keeps every step.
+    All of a block's threads normally keep in step, which hides what races do to the numbers.
+    With `warp_by_warp=True` each warp runs alone until it must wait, as a GPU is free to do.
+    """
+    return execute(
+        Launch.of(kernel, grid, block, arguments, shared_bytes),
+        Recorder(keep_steps=trace),
+        check=check,
+        warp_by_warp=warp_by_warp,
+        most_statements=as_integer(most_statements, "most_statements", 1),
+    )
+
+
+def execute(
+    launch: Launch,
+    recorder: Recorder,
+    *,
+    check: bool = True,
+    warp_by_warp: bool = False,
+    most_statements: int = MOST_STATEMENTS,
+) -> Run:
+    """`simulate`, for an operation that has its own recorder."""
+    if (threads := launch.blocks * launch.block_warps * WARP_SIZE) > MOST_THREADS:
+        raise InputError(
+            f"The simulator runs at most {MOST_THREADS:,} threads, and this launch fills "
+            f"{threads:,} lanes. Try the kernel on a smaller problem."
+        )
+    journal = Journal(recorder, most_statements)
+    sources = {launch.kernel: Source(launch.kernel)}
+    with contiguous(launch.arguments) as arguments, np.errstate(all="ignore"):
+        rehearsal = Journal(Recorder(keep_steps=False), MOST_STATEMENTS)
+        _run_blocks(Machine(launch, range(0), rehearsal), sources, arguments, False)
+        batch = 1 if warp_by_warp else blocks_at_once(launch.block_warps)
+        try:
+            for first in range(0, launch.blocks, batch):
+                blocks = range(first, min(first + batch, launch.blocks))
+                _run_blocks(Machine(launch, blocks, journal), sources, arguments, warp_by_warp)
+        except KernelFault as stopped:
+            journal.report(stopped.faults[0])
+    trace = recorder.finish(launch.arguments, RAN_ON)
+    run = Run(**vars(trace), launch=launch, arrays=journal.arrays, faults=journal.faults)
+    if check and run.faults:
+        raise KernelFault(run.faults, run)
+    return run
+
+
+def blocks_at_once(block_warps: int) -> int:
+    """How many blocks run side by side. A statement counts once for each such batch."""
+    return _THREADS_AT_ONCE // (block_warps * WARP_SIZE)
+
+
+def _run_blocks(machine: Machine, sources: Sources, arguments: dict, warp_by_warp: bool) -> None:
+    def start(mask: Any) -> None:
+        Call(machine, sources, (machine.launch.kernel,), values).run(Active(mask))
+        machine.alive &= ~mask
+
+    try:
+        values = {name: lift(machine, value, name, "global") for name, value in arguments.items()}
+        if warp_by_warp:
+            warps = machine.thread_of // WARP_SIZE
+            masks = [machine.exists & (warps == warp) for warp in range(machine.launch.block_warps)]
+            _take_turns(machine, [greenlet(partial(start, mask)) for mask in masks])
+        else:
+            start(machine.exists)
+    except Unsupported as reason:
+        raise InputError(f"{reason}.\n  At {quote(machine.line)}") from None
+    finally:
+        machine.report_races()
+
+
+def _take_turns(machine: Machine, warps: list[greenlet]) -> None:
+    """Run each warp to its next barrier, open that barrier, and repeat."""
+    machine.wait = getcurrent().switch
+    for warp in warps:
+        warp.gr_context = copy_context()  # NumPy keeps its error state there
+    try:
+        while arrivals := list(filter(None, [warp.switch() for warp in warps if not warp.dead])):
+            machine.release(arrivals)
+    finally:
+        for warp in warps:
+            warp.throw()  # a warp left waiting would never be collected
