@@ -44,7 +44,7 @@ def as_real(value: Any, name: str, axes: tuple[str, ...] | None = None) -> Array
 
 def as_float32(value: Any, name: str, axes: tuple[str, ...] | None = None) -> Floats:
     """Like `as_real`, as C-ordered, aligned float32. It copies only when it must."""
-    return np.require(as_real(value, name, axes), np.float32, "CA")
+    return np.require(as_real(value, name, axes), np.float32, ["C", "A"])
 
 
 def as_integer(value: Any, name: str, least: int | None = None, most: int | None = None) -> int:

@@ -1,12 +1,12 @@
 """Comparing results in ways that a NaN cannot slip through."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from kernelbook.core.errors import InputError
 
 
-def _pair(got: ArrayLike, expected: ArrayLike, dtype: type) -> tuple[NDArray, NDArray]:
+def _pair(got: ArrayLike, expected: ArrayLike, dtype: DTypeLike) -> tuple[NDArray, NDArray]:
     with np.errstate(invalid="ignore"):  # widening a signalling NaN
         a, b = np.asarray(got, dtype), np.asarray(expected, dtype)
     if a.shape != b.shape:

@@ -81,13 +81,27 @@ def kernel(*signature: Any, reassociate: bool = False) -> Callable[[Any], Kernel
     return lambda function: Kernel(function, signature, reassociate)
 
 
+class Helper:
+    """A function that kernels call compiled. Called from Python, it runs as plain Python."""
+
+    def __init__(self, function: Any, inline: bool, reassociate: bool) -> None:
+        update_wrapper(self, function)
+        self.py_func = function
+        key = fingerprint((closure_values(function), inline, reassociate))
+        # Leaving out the wrapper for Python saves a fifth of the compile time.
+        options = _options(reassociate) | {"forceinline": inline, "no_cpython_wrapper": True}
+        self._dispatcher = numba.njit(_renamed(function, key), **options)
+        self._numba_type_ = numba.typeof(self._dispatcher)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.py_func(*arguments)
+
+
 def helper(function: Any = None, *, inline: bool = True, reassociate: bool = False) -> Any:
     """Mark a function that kernels call. It may take and return vectors."""
     if function is None:
         return lambda function: helper(function, inline=inline, reassociate=reassociate)
-    key = fingerprint((closure_values(function), inline, reassociate))
-    options = _options(reassociate) | {"forceinline": inline}
-    return cacheable(numba.njit(_renamed(function, key), **options))
+    return cacheable(Helper(function, inline, reassociate))
 
 
 def cacheable(compiled: Any) -> Any:
@@ -102,7 +116,7 @@ def cacheable(compiled: Any) -> Any:
 
 def _options(reassociate: bool) -> dict[str, Any]:
     fastmath = set(_REASSOCIATE) if reassociate else False
-    return {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    return {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "no_cfunc_wrapper": True}
 
 
 def _renamed(function: Any, key: str) -> FunctionType:

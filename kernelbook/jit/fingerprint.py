@@ -37,6 +37,8 @@ def _describe(value: Any, seen: set[int]) -> Iterator[str]:
             yield _file_digest(function.__code__.co_filename)
             for used in _values_used_by(function):
                 yield from _describe(used, seen)
+    elif isinstance(own := getattr(value, "fingerprint", None), str):
+        yield own
     elif isinstance(value, np.ndarray):
         yield digest(value.dtype, value.shape, hashlib.sha256(value.tobytes()).hexdigest())
     elif isinstance(value, tuple | list):

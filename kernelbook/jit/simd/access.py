@@ -15,7 +15,11 @@ from kernelbook.jit.simd.vector import I32, Vec, broadcast, call, literal, opera
 
 def address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """A pointer to `array[index]`, which are the first two arguments."""
-    array_type, index_type = signature.args[:2]
+    return element_address(context, builder, signature.args[:2], arguments[:2])
+
+
+def element_address(context: Any, builder: Any, kinds: Any, arguments: Any) -> Any:
+    array_type, index_type = kinds
     array = context.make_array(array_type)(context, builder, arguments[0])
     if isinstance(index_type, types.Integer):
         offset = context.cast(builder, arguments[1], index_type, types.intp)

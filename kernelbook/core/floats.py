@@ -1,0 +1,88 @@
+"""The floating-point types that models and their scales are stored in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernelbook.core.arrays import Array, Floats
+from kernelbook.core.names import match_name
+
+
+@dataclass(frozen=True)
+class FloatType:
+    """A sign (or none), an exponent and a mantissa, from the top bit down."""
+
+    name: str
+    sign_bits: int
+    exponent_bits: int
+    mantissa_bits: int
+    dtype: Any
+    used_for: str
+
+    @property
+    def width(self) -> int:
+        return self.sign_bits + self.exponent_bits + self.mantissa_bits
+
+    @property
+    def bias(self) -> int:
+        return 2 ** (self.exponent_bits - 1) - 1
+
+    @property
+    def has_subnormals(self) -> bool:
+        return self.mantissa_bits > 0
+
+    @property
+    def largest(self) -> float:
+        return float(ml_dtypes.finfo(self.dtype).max)
+
+    @property
+    def smallest(self) -> float:
+        """The smallest positive value."""
+        return float(self.decode(int(self.has_subnormals)))
+
+    @property
+    def _storage(self) -> str:
+        return f"u{np.dtype(self.dtype).itemsize}"
+
+    def decode(self, bits: ArrayLike) -> Array:
+        with np.errstate(invalid="ignore"):
+            return np.asarray(bits, self._storage).view(self.dtype).astype(np.float64)
+
+    def encode(self, values: ArrayLike) -> Array:
+        """The bits of the nearest value. A type with no sign stores the magnitude."""
+        wide = np.asarray(values, np.float64)
+        with np.errstate(all="ignore"):
+            narrow = np.asarray(wide if self.sign_bits else np.abs(wide)).astype(self.dtype)
+        return narrow.view(self._storage)
+
+    def split(self, bits: int) -> tuple[int, int, int]:
+        """The sign, exponent and mantissa fields."""
+        rest, mantissa = divmod(bits, 1 << self.mantissa_bits)
+        sign, exponent = divmod(rest, 1 << self.exponent_bits)
+        return sign, exponent, mantissa
+
+
+FLOAT_TYPES = {
+    kind.name: kind
+    for kind in (
+        FloatType("fp32", 1, 8, 23, np.float32, "arithmetic inside kernels"),
+        FloatType("fp16", 1, 5, 10, np.float16, "the scale of most blocks"),
+        FloatType("bf16", 1, 8, 7, ml_dtypes.bfloat16, "weights as they were trained"),
+        FloatType("E2M1", 1, 2, 1, ml_dtypes.float4_e2m1fn, "weights in MXFP4 and NVFP4"),
+        FloatType("UE4M3", 0, 4, 3, ml_dtypes.float8_e4m3fn, "scales in NVFP4"),
+        FloatType("E8M0", 0, 8, 0, ml_dtypes.float8_e8m0fnu, "the scale in MXFP4"),
+    )
+}
+
+
+def get_float_type(name: object) -> FloatType:
+    return FLOAT_TYPES[match_name(name, FLOAT_TYPES, "float type")]
+
+
+def round_to(values: ArrayLike, name: str) -> Floats:
+    """Round to the named type, and return the result as float32."""
+    kind = get_float_type(name)
+    return kind.decode(kind.encode(values)).astype(np.float32)

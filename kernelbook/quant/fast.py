@@ -1,0 +1,41 @@
+"""Decoding with generated SIMD code, on threads."""
+
+from functools import cache
+
+import numpy as np
+
+from kernelbook.core.arrays import Bytes, Floats
+from kernelbook.jit import cpu
+from kernelbook.jit.compiler import Kernel, kernel, reads, writes
+from kernelbook.jit.threads import in_parallel
+from kernelbook.quant.describe import Format
+from kernelbook.quant.vectorise import block_decoder, finish_streaming
+
+# An output this large cannot stay in the cache, so it is quicker written around it.
+_STREAM_FROM_BYTES = 32 << 20
+_WORK_PER_WEIGHT = 8
+
+
+@cache
+def decoder(fmt: Format, *, streaming: bool = False) -> Kernel:
+    decode_block = block_decoder(fmt, streaming=streaming)
+
+    @kernel(reads(np.uint8, 2), writes(np.float32, 2), int, int)
+    def decode_blocks(blocks: Bytes, out: Floats, start: int, stop: int) -> None:
+        for block in range(start, stop):
+            decode_block(blocks, (block, 0), out, (block, 0))
+        if streaming:
+            finish_streaming()
+
+    return decode_blocks
+
+
+def decode(fmt: Format, blocks: Bytes, out: Floats) -> None:
+    """Decode uint8 [blocks, block_bytes] into float32 [blocks, block_size]."""
+    can_stream = cpu.has("sse2") and out.ctypes.data % 16 == 0 and fmt.block_size % 16 == 0
+    run = decoder(fmt, streaming=can_stream and out.nbytes >= _STREAM_FROM_BYTES)
+    in_parallel(
+        lambda start, stop: run(blocks, out, start, stop),
+        len(blocks),
+        work=_WORK_PER_WEIGHT * out.size,
+    )

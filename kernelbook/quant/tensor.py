@@ -1,0 +1,125 @@
+"""A tensor stored in a block format."""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from kernelbook.core.arrays import Bytes, Floats, as_array, as_index
+from kernelbook.core.backends import choose_backend
+from kernelbook.core.errors import InputError, OutOfRangeError
+from kernelbook.quant.describe import Format
+from kernelbook.quant.explain import Explanation, WorkedBlock
+from kernelbook.quant.formats import FORMATS, get_format
+
+_DECODERS = {"reference": "reference", "numba": "fast"}
+
+
+class QuantTensor:
+    """Weights as stored: `data` is uint8 [..., bytes in a row], a whole number of blocks.
+
+    It is immutable, so kernels may cache what they derive from it. `data` is copied unless it
+    already lives in a `bytes` object.
+    """
+
+    def __init__(self, data: Any, format: str | Format) -> None:
+        self._format = fmt = get_format(format)
+        if isinstance(data, bytes | bytearray):
+            data = np.frombuffer(data, np.uint8)
+        array = as_array(data, "data")
+        if array.dtype != np.uint8:
+            raise InputError(
+                f"data must be the stored bytes, as uint8, but its dtype is {array.dtype}. "
+                "To encode numbers, use kb.quant.quantize."
+            )
+        if array.ndim == 0 or array.shape[-1] % fmt.block_bytes:
+            raise InputError(
+                f"A row of {fmt.name} is a whole number of {fmt.block_bytes}-byte blocks, "
+                f"but data has shape {array.shape}."
+            )
+        self._data = _immutable(array)
+
+    @property
+    def data(self) -> Bytes:
+        return self._data.view()
+
+    @property
+    def format(self) -> Format:
+        return self._format
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the weights, not of the bytes."""
+        *leading, row_bytes = self._data.shape
+        return (*leading, row_bytes // self._format.block_bytes * self._format.block_size)
+
+    @property
+    def blocks(self) -> Bytes:
+        """`data` as [blocks, bytes in a block]."""
+        return self._data.reshape(-1, self._format.block_bytes)
+
+    def dequantize(self, *, backend: str = "numba", out: Floats | None = None) -> Floats:
+        """The weights as float32. Writing into `out` saves allocating, which is half the time."""
+        decoder = import_module(f"{__package__}.{_DECODERS[choose_backend(backend, 'dequantize')]}")
+        if out is None:
+            out = np.empty(self.shape, np.float32)
+        else:
+            _check_out(out, self.shape)
+        rows = np.asarray(out).reshape(-1, self._format.block_size)
+        decoder.decode(self._format, self.blocks, rows)
+        return out
+
+    def explain(self, index: int | tuple[int, ...]) -> Explanation:
+        """The fields, values and arithmetic of the weight at `index`."""
+        indices = tuple(index) if isinstance(index, tuple | list) else (index,)
+        if len(indices) != len(self.shape):
+            raise InputError(
+                f"One weight of shape {self.shape} needs {len(self.shape)} indices, not {index!r}."
+            )
+        place = [as_index(i, "Index", size) for i, size in zip(indices, self.shape, strict=True)]
+        block, weight = divmod(int(np.ravel_multi_index(place, self.shape)), self.format.block_size)
+        return WorkedBlock(self._format, self.blocks[block]).explain(weight, block_number=block)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> "QuantTensor":
+        """Select along the leading axes. A row cannot be cut, as its weights share blocks."""
+        leading = self._data.shape[:-1]
+        try:
+            np.broadcast_to(np.uint8(0), leading)[rows]
+        except (IndexError, TypeError, ValueError) as error:
+            raise OutOfRangeError(
+                f"Cannot take {rows!r} from rows of shape {leading}. "
+                "To pick weights within a row, dequantize first."
+            ) from error
+        index = rows if isinstance(rows, tuple) else (rows,)
+        return QuantTensor(self._data[(*index, slice(None))], self._format)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return self.dequantize().astype(dtype or np.float32, copy=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        built_in = FORMATS.get(self._format.name) is self._format
+        return QuantTensor, (self._data, self._format.name if built_in else self._format)
+
+    def __repr__(self) -> str:
+        return f"<QuantTensor {self._format.name} {self.shape}, {self._data.size:,} bytes>"
+
+
+def _immutable(array: Bytes) -> Bytes:
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, bytes) and array.flags.c_contiguous and not array.flags.writeable:
+        return array.view()
+    return np.frombuffer(array.tobytes(), np.uint8).reshape(array.shape)
+
+
+def _check_out(out: Any, shape: tuple[int, ...]) -> None:
+    if not isinstance(out, np.ndarray):
+        raise InputError(f"out must be a NumPy array, not {type(out).__name__}.")
+    if out.dtype != np.float32 or out.shape != shape:
+        raise InputError(f"out must be float32 {shape}, not {out.dtype} {out.shape}.")
+    if not out.flags.carray:
+        raise InputError("out must be writable, aligned and contiguous in C order.")

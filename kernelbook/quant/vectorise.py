@@ -1,0 +1,231 @@
+"""Turning a format's tree into vector code for one block.
+
+The block is decoded eight weights at a time, fully unrolled, so every byte offset and shift is
+a constant. A value that those weights share, such as a sub-block's scale, is computed once as a
+scalar. The rest become vector instructions.
+"""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from kernelbook.jit import cpu
+from kernelbook.jit.compiler import cacheable
+from kernelbook.jit.simd.access import element_address
+from kernelbook.jit.simd.vector import (
+    F32,
+    I32,
+    broadcast,
+    call,
+    like,
+    operation,
+    shuffle,
+    suffix,
+    widen_half,
+)
+from kernelbook.quant.describe import Format, Table
+from kernelbook.quant.describe.expression import COMPARISONS, Node
+
+_LANES = 8
+_I8 = ir.IntType(8)
+_FLOAT_INSTRUCTIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
+_INT_INSTRUCTIONS = {"+": "add", "-": "sub", "*": "mul", "<<": "shl", ">>": "ashr"}
+_INT_INSTRUCTIONS |= {"&": "and_", "|": "or_", "^": "xor"}
+
+
+@cache
+def block_decoder(fmt: Format, *, streaming: bool = False) -> Any:
+    """An operation for kernels: `decode_block(data, index, out, index)`, indexed as in `simd`.
+
+    `streaming` stores bypass the cache. They need 16-byte alignment and `finish_streaming`.
+    """
+
+    @operation
+    def decode_block(typing: Any, data: Any, data_index: Any, out: Any, out_index: Any) -> Any:
+        if (data.dtype, out.dtype) != (types.uint8, types.float32):
+            return None
+
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            block = element_address(context, builder, signature.args[:2], arguments[:2])
+            weights = element_address(context, builder, signature.args[2:], arguments[2:])
+            code = _BlockCode(fmt, builder, block)
+            for first in range(0, fmt.block_size, code.lanes):
+                vector = code.vector(fmt.tree, first)
+                target = builder.gep(weights, [I32(first)])
+                target = builder.bitcast(target, vector.type.as_pointer())
+                store = builder.store(vector, target, align=16 if streaming else 4)
+                if streaming:
+                    store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+        return types.void(data, data_index, out, out_index), emit
+
+    return cacheable(decode_block)
+
+
+@operation
+def finish_streaming(typing: Any) -> Any:
+    """Make this thread's streaming stores visible to the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), emit
+
+
+class _BlockCode:
+    """Emits a node for one weight (`scalar`) or for a run of weights (`vector`), once each."""
+
+    def __init__(self, fmt: Format, builder: Any, block: Any) -> None:
+        self.fmt, self.builder, self.block = fmt, builder, block
+        self.lanes = math.gcd(fmt.block_size, _LANES)
+        self.words = ir.VectorType(I32, self.lanes)
+        self.emitted: dict[tuple[Any, ...], Any] = {}
+
+    def scalar(self, node: Node, weight: int) -> Any:
+        n = weight // node.shared_by if node.shared_by else 0
+        if (key := ("scalar", node, n)) in self.emitted:
+            return self.emitted[key]
+        operands = [self.scalar(operand, weight) for operand in node.operands]
+        if node.op == "field":
+            value = self._interpret(node.source, self._scalar_bits(node.source, n))
+        elif node.op == "position":
+            value = I32(int(node.source[n]))
+        elif node.op == "constant":
+            value = (F32 if node.is_float else I32)(node.source)
+        elif node.op == "lookup":
+            value = self._from_table(node.source, operands, None)
+        else:
+            value = self._apply(node, operands)
+        return self.emitted.setdefault(key, value)
+
+    def vector(self, node: Node, first: int) -> Any:
+        if (key := ("vector", node, first)) in self.emitted:
+            return self.emitted[key]
+        weights = range(first, first + self.lanes)
+        if node.shared_by % self.lanes == 0:
+            value = broadcast(self.builder, self.scalar(node, first), self.lanes)
+        elif node.op == "field":
+            values = [weight // node.shared_by for weight in weights]
+            value = self._interpret(node.source, self._vector_bits(node.source, values))
+        elif node.op == "position":
+            value = self.words([int(node.source[weight // node.shared_by]) for weight in weights])
+        elif node.op == "lookup":
+            value = self._vector_lookup(node, weights)
+        else:
+            value = self._apply(node, [self.vector(operand, first) for operand in node.operands])
+        return self.emitted.setdefault(key, value)
+
+    def _load(self, base: Any, offset: Any, kind: Any) -> Any:
+        pointer = self.builder.bitcast(self.builder.gep(base, [offset]), kind.as_pointer())
+        return self.builder.load(pointer, align=1)
+
+    def _word(self, byte: int, size: int) -> Any:
+        word = self._load(self.block, I32(byte), ir.IntType(8 * size))
+        return self.builder.zext(word, I32)
+
+    def _gathered(self, scalars: list[Any]) -> Any:
+        vector = ir.VectorType(scalars[0].type, len(scalars))(ir.Undefined)
+        for lane, scalar in enumerate(scalars):
+            vector = self.builder.insert_element(vector, scalar, I32(lane))
+        return vector
+
+    def _scalar_bits(self, field: Any, n: int) -> Any:
+        build, bits = self.builder, I32(0)
+        for piece in field.pieces[n]:
+            part = build.lshr(self._word(piece.byte, 1), I32(piece.shift))
+            part = build.shl(build.and_(part, I32(piece.mask)), I32(piece.lands_at))
+            bits = build.or_(bits, part)
+        return bits
+
+    def _vector_bits(self, field: Any, values: list[int]) -> Any:
+        build, words, bits = self.builder, self.words, self.words(0)
+        for byte, shift, mask, lands_at in field.table[:, :, values]:
+            first, reach = int(byte.min()), int(np.ptp(byte)) + 1
+            if reach <= 4:  # every lane shifts its own bits out of one word
+                source = broadcast(build, self._word(first, reach), self.lanes)
+                shift = shift + 8 * (byte - first)
+            elif (np.diff(byte) == 1).all():  # one byte for each lane
+                run = self._load(self.block, I32(first), ir.VectorType(_I8, self.lanes))
+                source = build.zext(run, words)
+            else:
+                source = self._gathered([self._word(int(each), 1) for each in byte])
+            part = build.and_(build.lshr(source, words(shift.tolist())), words(mask.tolist()))
+            bits = build.or_(bits, build.shl(part, words(lands_at.tolist())))
+        return bits
+
+    def _interpret(self, field: Any, bits: Any) -> Any:
+        build = self.builder
+        if field.kind == "f16":
+            return widen_half(build, build.trunc(bits, like(bits, ir.IntType(16))))
+        if field.kind == "int":
+            spare = bits.type(32 - field.width)
+            return build.ashr(build.shl(bits, spare), spare)
+        return build.bitcast(bits, like(bits, F32)) if field.kind == "f32" else bits
+
+    def _apply(self, node: Node, operands: list[Any]) -> Any:
+        build, op, a = self.builder, node.op, operands[0]
+        on_floats = node.operands[0].is_float
+        if op in COMPARISONS:
+            for_floats = build.fcmp_unordered if op == "!=" else build.fcmp_ordered
+            holds = (for_floats if on_floats else build.icmp_signed)(op, *operands)
+            return build.zext(holds, like(a, I32))
+        match op:
+            case "select":
+                return build.select(build.icmp_signed("!=", a, a.type(0)), *operands[1:])
+            case "negate":
+                return build.fneg(a) if on_floats else build.sub(a.type(0), a)
+            case "parity":
+                return build.and_(call(build, f"llvm.ctpop.{suffix(a.type)}", a.type, a), a.type(1))
+            case "to_float":
+                return build.sitofp(a, like(a, F32))
+            case "float_from_bits":
+                return build.bitcast(a, like(a, F32))
+        instructions = _FLOAT_INSTRUCTIONS if on_floats else _INT_INSTRUCTIONS
+        return getattr(build, instructions[op])(*operands)
+
+    def _from_table(self, table: Table, indices: list[Any], count: int | None) -> Any:
+        """The entry at scalar `indices`, or a vector of `count` entries from there."""
+        build, values = self.builder, table.values
+        element = {"int8": _I8, "int32": I32, "float32": F32}[values.dtype.name]
+        if (key := ("table", table)) not in self.emitted:
+            contents = ir.ArrayType(_I8, values.nbytes)(bytearray(values.tobytes()))
+            name = build.module.get_unique_name("table")
+            stored = ir.GlobalVariable(build.module, contents.type, name)
+            stored.initializer, stored.global_constant, stored.linkage = contents, True, "private"
+            self.emitted[key] = stored.bitcast(element.as_pointer())
+        offset = indices[-1]
+        if len(indices) == 2:
+            offset = build.add(build.mul(indices[0], I32(values.shape[1])), offset)
+        kind = element if count is None else ir.VectorType(element, count)
+        loaded = self._load(self.emitted[key], offset, kind)
+        return build.sext(loaded, like(loaded, I32)) if element == _I8 else loaded
+
+    def _vector_lookup(self, node: Node, weights: range) -> Any:
+        table, (*row, column) = node.source, node.operands
+        if not row and table.shape[0] <= 16 and self.lanes == 8 and cpu.has("avx2"):
+            return self._permuted(table, self.vector(column, weights[0]))
+        run = math.gcd(row[0].shared_by, self.lanes) if row else 1
+        if run >= self.lanes // 2 and column.op == "position":
+            columns = [int(column.source[weight // column.shared_by]) for weight in weights]
+            if row and columns == [lane % run for lane in range(self.lanes)]:
+                # A codebook row holds consecutive weights, so it loads as a vector.
+                starts = ([self.scalar(row[0], weight), I32(0)] for weight in weights[::run])
+                rows = [self._from_table(table, start, run) for start in starts]
+                return shuffle(self.builder, rows[0], rows[-1], range(self.lanes))
+        return self._gathered([self.scalar(node, weight) for weight in weights])
+
+    def _permuted(self, table: Table, codes: Any) -> Any:
+        """Sixteen levels fit two registers, which one instruction each can index."""
+        build, words = self.builder, self.words
+        is_float = table.values.dtype == np.float32
+        levels = np.resize(table.values.view(np.int32) if is_float else table.values, (2, 8))
+        low, high = (
+            call(build, "llvm.x86.avx2.permd", words, words(eight.tolist()), codes)
+            for eight in levels
+        )
+        picked = build.select(build.icmp_signed("<", codes, words(8)), low, high)
+        return build.bitcast(picked, like(picked, F32)) if is_float else picked
