@@ -1,0 +1,136 @@
+"""Writing a GGUF file, one tensor at a time."""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from kernelbook.core.arrays import Bytes, as_array
+from kernelbook.core.errors import InputError
+from kernelbook.core.names import printable
+from kernelbook.core.writing import write_whole
+from kernelbook.files.gguf_header import MAGIC, MOST_AXES, alignment_of, padded
+from kernelbook.files.gguf_values import encode_entry, encode_string
+from kernelbook.files.selection import CHUNK
+from kernelbook.files.storage import PLAIN_BY_DTYPE, gguf_storages
+from kernelbook.files.tensor import Tensor
+from kernelbook.quant import FORMATS, QuantTensor
+
+_VERSION = 3
+# ggml keeps a name in 64 bytes, the last of them zero.
+_LONGEST_NAME = 63
+# They describe the parts that a model came from, and would be false of one whole file.
+_SPLIT_KEYS = ("split.no", "split.count", "split.tensors.count")
+
+
+def write_gguf(
+    path: str | os.PathLike[str],
+    tensors: Mapping[str, Any] | Iterable[tuple[str, Any]],
+    *,
+    metadata: Mapping[str, Any] | None = None,
+    metadata_types: Mapping[str, str] | None = None,
+) -> None:
+    """Write a little-endian GGUF file. It appears whole, or not at all.
+
+    A tensor is a QuantTensor, an array, or a tensor of a loaded model, which is copied as it is.
+    Pass a generator of (name, tensor), and only one need be in memory at a time.
+
+    Keys in `metadata_types` (a loaded model has them) keep that type. For the rest, NumPy values
+    keep their dtype, a float is FLOAT32, an int is UINT32 and a list of ints INT32, if they fit.
+    """
+    values = {key: value for key, value in (metadata or {}).items() if key not in _SPLIT_KEYS}
+    types = metadata_types or {}
+    keys = [encode_entry(key, value, types.get(key)) for key, value in values.items()]
+    alignment = alignment_of(values)
+    if alignment is None:
+        raise InputError("general.alignment must be a positive whole number.")
+    with write_whole(path) as file:
+        pairs = tensors.items() if isinstance(tensors, Mapping) else tensors
+        entries = _write_tensors(file, pairs, alignment)
+        counts = struct.pack("<IQQ", _VERSION, len(entries), len(keys))
+        header = b"".join([MAGIC, counts, *keys, *entries])
+        _insert_at_start(file, header.ljust(padded(len(header), alignment), b"\0"))
+
+
+def _write_tensors(file: BinaryIO, pairs: Iterable[tuple[str, Any]], alignment: int) -> list[bytes]:
+    """Write each tensor's bytes, and return their entries for the header."""
+    entries: dict[str, bytes] = {}
+    for pair in pairs:
+        if not isinstance(pair, tuple | list) or len(pair) != 2 or not isinstance(pair[0], str):
+            raise InputError("tensors must map names to tensors, or yield (name, tensor) pairs.")
+        name, tensor = pair
+        if name in entries:
+            raise InputError(f"There are two tensors named {name!r}.")
+        type_id, shape, chunks = _describe(name, tensor)
+        entries[name] = _entry(name, shape, type_id, file.tell())
+        for chunk in chunks:
+            file.write(np.ascontiguousarray(chunk).reshape(-1).data)
+        file.write(bytes(-file.tell() % alignment))
+    return list(entries.values())
+
+
+def _describe(name: str, tensor: Any) -> tuple[int, tuple[int, ...], Iterable[Bytes]]:
+    """A tensor's type id, shape and bytes."""
+    chunks: Iterable[Bytes]
+    if isinstance(tensor, Tensor):
+        tensor.read_bytes(0, 0)  # An unreadable tensor says why.
+        type_name, shape, chunks = tensor.type, tensor.shape, _chunks_of(tensor)
+    elif isinstance(tensor, QuantTensor):
+        type_name, shape, chunks = tensor.format.name, tensor.shape, [tensor.data]
+        if FORMATS.get(type_name) is not tensor.format:
+            type_name = f"a format of your own, {type_name}"
+    else:
+        array = as_array(tensor, f"Tensor {name!r}")
+        if array.dtype.byteorder == ">":
+            array = array.astype(array.dtype.newbyteorder("<"))
+        storage = PLAIN_BY_DTYPE.get(array.dtype)
+        if storage is None:
+            raise _no_such_type(name, str(array.dtype))
+        type_name, shape, chunks = storage.name, array.shape, [array.ravel().view(np.uint8)]
+    for type_id, known in gguf_storages().items():
+        if known.name == type_name:
+            return type_id, shape, chunks
+    raise _no_such_type(name, type_name)
+
+
+def _no_such_type(name: str, type_name: str) -> InputError:
+    return InputError(
+        f"Tensor {name!r} is {printable(type_name)}, for which GGUF has no type. "
+        "Convert it to float32, or quantise it to a standard format."
+    )
+
+
+def _chunks_of(tensor: Tensor) -> Iterator[Bytes]:
+    assert tensor.storage is not None
+    step = CHUNK // tensor.storage.block_bytes
+    for start in range(0, tensor.size // tensor.storage.block_size, step):
+        yield tensor.read_bytes(start, start + step)
+
+
+def _entry(name: str, shape: tuple[int, ...], type_id: int, offset: int) -> bytes:
+    try:
+        encoded = encode_string(name)
+    except UnicodeError as error:
+        raise InputError(f"{name!r} cannot name a tensor: {error}.") from error
+    if len(encoded) - 8 > _LONGEST_NAME:
+        raise InputError(f"The name {name!r} is longer than GGUF's {_LONGEST_NAME} bytes.")
+    if len(shape) > MOST_AXES:
+        raise InputError(f"Tensor {name!r} has {len(shape)} axes, and GGUF allows {MOST_AXES}.")
+    return encoded + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape[::-1], type_id, offset)
+
+
+def _insert_at_start(file: BinaryIO, header: bytes) -> None:
+    """Move the data up to make room: the header's length is known only after the last tensor."""
+    file.flush()
+    with Path(file.name).open("rb") as written:
+        for stop in range(file.tell(), 0, -CHUNK):
+            start = max(stop - CHUNK, 0)
+            written.seek(start)
+            chunk = written.read(stop - start)
+            file.seek(start + len(header))
+            file.write(chunk)
+    file.seek(0)
+    file.write(header)

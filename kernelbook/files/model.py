@@ -1,0 +1,74 @@
+"""What `load` returns, whatever the kind of file."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any, NoReturn
+
+from kernelbook.core.errors import FileError, UnknownNameError
+from kernelbook.core.names import printable
+from kernelbook.files.tensor import Tensor
+
+
+class Tensors(dict[str, Tensor]):
+    """Tensors by name, in file order."""
+
+    def __init__(self, tensors: Iterable[Tensor] = ()) -> None:
+        super().__init__()
+        for tensor in tensors:
+            if self.setdefault(tensor.name, tensor) is not tensor:
+                raise FileError(
+                    f"{printable(tensor.file)} is damaged: the model has two tensors named "
+                    f"'{printable(tensor.name, 80)}'."
+                )
+
+    def __missing__(self, name: str) -> NoReturn:
+        message = f"There is no tensor named {printable(repr(name), 80)}."
+        if close := get_close_matches(str(name), self, n=1):
+            message += f" Did you mean {printable(repr(close[0]), 80)}?"
+        raise UnknownNameError(message)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """An open model. Only its headers have been read, and there is nothing to close."""
+
+    location: str
+    # "GGUF", "safetensors" or "npy".
+    container: str
+    tensors: Mapping[str, Tensor]
+    metadata: dict[str, Any] = field(default_factory=dict)
+    # For GGUF, each key's exact type, such as "UINT32" or "ARRAY[STRING]".
+    metadata_types: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        """The number of weights."""
+        return sum(tensor.size for tensor in self.tensors.values())
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that the tensors take, without headers or padding."""
+        return sum(tensor.nbytes for tensor in self.tensors.values())
+
+    @property
+    def bits_per_weight(self) -> float:
+        return 8 * self.nbytes / (self.size or 1)
+
+    @property
+    def problems(self) -> dict[str, list[str]]:
+        """Each reason that some tensors cannot be read, with their names."""
+        names: dict[str, list[str]] = {}
+        for tensor in self.tensors.values():
+            if tensor.problem:
+                names.setdefault(tensor.problem, []).append(tensor.name)
+        return names
+
+    def __repr__(self) -> str:
+        summary = (
+            f"<{self.container} model {self.location}: {len(self.tensors):,} tensors, "
+            f"{self.size:,} weights, {self.bits_per_weight:.2f} bits each"
+        )
+        for problem, names in list(self.problems.items())[:3]:
+            summary += f"; {len(names):,} unreadable: {problem}"
+        return summary + ">"

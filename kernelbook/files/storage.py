@@ -1,0 +1,117 @@
+"""The types in which files store weights, and how their bytes become values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from kernelbook.core.arrays import Array, Bytes, Floats
+from kernelbook.quant import FORMATS, QuantTensor
+
+
+@dataclass(frozen=True)
+class Storage:
+    """One stored type. A plain number counts as a block of one weight."""
+
+    name: str
+    type_id: int | None
+    block_size: int
+    block_bytes: int
+    # From little-endian bytes [..., row_bytes] to weights [..., n].
+    unpack: Callable[[Bytes], QuantTensor | Array]
+    # The (offset, length) of each number in a block that a big-endian file reverses.
+    # None where writers have agreed on no such list.
+    swapped: tuple[tuple[int, int], ...] | None
+
+    def bytes_for(self, weights: int) -> int:
+        return weights // self.block_size * self.block_bytes
+
+    def to_little_endian(self, data: Bytes) -> Bytes:
+        blocks = data.reshape(-1, self.block_bytes)
+        for start, length in self.swapped or ():
+            number = blocks[:, start : start + length]
+            number[:] = number[:, ::-1]
+        return blocks.reshape(data.shape)
+
+
+# Names are those of GGUF and safetensors, which agree. Only some have a GGUF type id.
+_NUMBERS: dict[str, tuple[Any, int | None]] = {
+    "F32": (np.float32, 0),
+    "F16": (np.float16, 1),
+    "BF16": (ml_dtypes.bfloat16, 30),
+    "F64": (np.float64, 28),
+    "I8": (np.int8, 24),
+    "I16": (np.int16, 25),
+    "I32": (np.int32, 26),
+    "I64": (np.int64, 27),
+    "U8": (np.uint8, None),
+    "U16": (np.uint16, None),
+    "U32": (np.uint32, None),
+    "U64": (np.uint64, None),
+    "BOOL": (np.bool_, None),
+    "F8_E4M3": (ml_dtypes.float8_e4m3fn, None),
+    "F8_E5M2": (ml_dtypes.float8_e5m2, None),
+    "F8_E4M3FNUZ": (ml_dtypes.float8_e4m3fnuz, None),
+    "F8_E5M2FNUZ": (ml_dtypes.float8_e5m2fnuz, None),
+    "F8_E8M0": (ml_dtypes.float8_e8m0fnu, None),
+}
+
+# Where the float16 scales are, in the formats that llama.cpp's endian converter handles.
+_SWAPPED_SCALES = {
+    "Q4_0": ((0, 2),),
+    "Q8_0": ((0, 2),),
+    "Q4_K": ((0, 2), (2, 2)),
+    "Q6_K": ((208, 2),),
+    "MXFP4": (),
+    "NVFP4": (),
+}
+
+# ggml's formats for activations. Each is a scale, int8 codes, and sums that decoding ignores.
+_ACTIVATION_BLOCKS = {
+    "Q8_1": (9, np.dtype([("d", "<f2"), ("s", "<f2"), ("qs", "i1", 32)])),
+    "Q8_K": (15, np.dtype([("d", "<f4"), ("qs", "i1", 256), ("bsums", "<i2", 16)])),
+}
+
+
+def _numbers(dtype: np.dtype, data: Bytes) -> Array:
+    if dtype == np.bool_:
+        return data != 0
+    if dtype.type.__module__ == "numpy":
+        return data.view(dtype)
+    with np.errstate(invalid="ignore"):  # widening a signalling NaN
+        return data.view(dtype).astype(np.float32)
+
+
+def _scaled_codes(block: np.dtype, data: Bytes) -> Floats:
+    blocks = data.reshape(-1).view(block)
+    with np.errstate(invalid="ignore", over="ignore"):
+        weights = blocks["d"].astype(np.float32)[:, None] * blocks["qs"]
+    row_length = data.shape[-1] // block.itemsize * weights.shape[1]
+    return weights.reshape(*data.shape[:-1], row_length)
+
+
+def _plain(name: str, dtype: np.dtype, type_id: int | None) -> Storage:
+    size = dtype.itemsize
+    return Storage(name, type_id, 1, size, partial(_numbers, dtype), ((0, size),))
+
+
+PLAIN = {name: _plain(name, np.dtype(kind), id_) for name, (kind, id_) in _NUMBERS.items()}
+PLAIN_BY_DTYPE = {np.dtype(kind): PLAIN[name] for name, (kind, _) in _NUMBERS.items()}
+
+
+@cache
+def gguf_storages() -> dict[int, Storage]:
+    """Every type that a GGUF file can hold, by id."""
+    storages = list(PLAIN.values())
+    for name, fmt in FORMATS.items():
+        unpack, swapped = partial(QuantTensor, format=name), _SWAPPED_SCALES.get(name)
+        storages.append(
+            Storage(name, fmt.type_id, fmt.block_size, fmt.block_bytes, unpack, swapped)
+        )
+    for name, (type_id, block) in _ACTIVATION_BLOCKS.items():
+        decode = partial(_scaled_codes, block)
+        storages.append(Storage(name, type_id, block["qs"].shape[0], block.itemsize, decode, None))
+    return {storage.type_id: storage for storage in storages if storage.type_id is not None}

@@ -1,0 +1,177 @@
+"""A tensor that stays in its file until some of it is asked for."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kernelbook.core.arrays import Array, Bytes, as_integer
+from kernelbook.core.errors import FileError, InputError, OutOfRangeError
+from kernelbook.core.names import printable
+from kernelbook.files.selection import Pick, gather, parse_index
+from kernelbook.files.sources import Readable
+from kernelbook.files.storage import Storage
+from kernelbook.quant import QuantTensor
+
+_MOST_AXES = 32
+_MOST_WEIGHTS = 1 << 56
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tensor:
+    """One tensor of a model file. Indexing reads only what is asked for.
+
+    Block formats come back as a QuantTensor. BF16, FP8, Q8_1 and Q8_K come back as float32,
+    and other types as they are stored. `problem` says why it cannot be read, if it cannot.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    type: str
+    nbytes: int
+    offset: int
+    source: Readable
+    storage: Storage | None
+    big_endian: bool = False
+    problem: str | None = None
+
+    @property
+    def file(self) -> str:
+        """The name of the file that holds it, at `offset`."""
+        return self.source.name
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows there are when all the leading axes are laid end to end."""
+        return math.prod(self.shape[:-1])
+
+    @property
+    def bits_per_weight(self) -> float:
+        """What a weight takes in the file, with its share of the scales."""
+        return 8 * self.nbytes / self.size if self.size else 0.0
+
+    def rows(self, start: int, stop: int) -> QuantTensor | Array:
+        """Rows `start` to `stop` of the tensor seen as [n_rows, row length]."""
+        return self._run(start, stop, self.n_rows, math.prod(self.shape[-1:]), "rows")
+
+    def blocks(self, start: int, stop: int) -> QuantTensor | Array:
+        """Blocks `start` to `stop`, counted through the whole tensor: [blocks, block size]."""
+        block_size = self._readable().block_size
+        return self._run(start, stop, self.size // block_size, block_size, "blocks")
+
+    def read_bytes(self, start: int = 0, stop: int | None = None) -> Bytes:
+        """The little-endian bytes of blocks `start` to `stop`: [blocks, block bytes]."""
+        storage = self._readable()
+        total = self.size // storage.block_size
+        return self._gather((total,), [_span(start, stop, total, "blocks")])
+
+    def to_numpy(self) -> Array:
+        """Read and decode all of it."""
+        self._readable()
+        _check_fits_in_memory(self.name, max(4 * self.size, self.nbytes))
+        return _decoded(self[...])
+
+    def __getitem__(self, index: Any) -> Any:
+        storage = self._readable()
+        *leading, last = parse_index(index, self.shape) or [0]
+        grid = (*self.shape[:-1], math.prod(self.shape[-1:]) // storage.block_size)
+        picks = [range(p, p + 1) if isinstance(p, int) else p for p in leading]
+        data = self._gather(grid, [*picks, self._blocks_of(last, storage.block_size)])
+        kept = [len(pick) for pick in leading if not isinstance(pick, int)]
+        weights = storage.unpack(data.reshape(*kept, data.shape[-2] * storage.block_bytes))
+        if isinstance(last, int):
+            single = _decoded(weights)[..., last % storage.block_size]
+            return single[()] if self.shape else single
+        return weights
+
+    def __len__(self) -> int:
+        return self.shape[0] if self.shape else 1
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.to_numpy(), dtype)
+
+    def __repr__(self) -> str:
+        state = f", unreadable: {self.problem}" if self.problem else ""
+        return f"<Tensor {self.name!r} {printable(self.type)} {self.shape}{state}>"
+
+    def _readable(self) -> Storage:
+        if self.problem or self.storage is None:
+            raise FileError(f"Cannot read tensor '{printable(self.name, 80)}': {self.problem}")
+        return self.storage
+
+    def _blocks_of(self, pick: Pick, block_size: int) -> Sequence[int]:
+        """The blocks of a row that hold the picked weights."""
+        if isinstance(pick, int):
+            return range(pick // block_size, pick // block_size + 1)
+        if block_size == 1 or not pick:
+            return pick
+        in_order = isinstance(pick, range) and pick.step == 1
+        if not in_order or pick[0] % block_size or len(pick) % block_size:
+            raise InputError(
+                f"{self.type} stores {block_size} weights a block, so a slice of the last axis "
+                f"must start and stop at multiples of {block_size}. Decode rows, then slice them."
+            )
+        return range(pick[0] // block_size, pick[-1] // block_size + 1)
+
+    def _run(self, start: int, stop: int, total: int, width: int, what: str) -> QuantTensor | Array:
+        storage = self._readable()
+        span = _span(start, stop, total, what)
+        data = self._gather((total, width // storage.block_size), [span])
+        return storage.unpack(data.reshape(len(span), storage.bytes_for(width)))
+
+    def _gather(self, grid: tuple[int, ...], picks: Sequence[Sequence[int]]) -> Bytes:
+        """Little-endian blocks, picked from the tensor seen as a `grid` of them."""
+        storage = self._readable()
+        shape = (*grid, storage.block_bytes)
+        _check_fits_in_memory(self.name, math.prod([*map(len, picks), *shape[len(picks) :]]))
+        data = gather(self.source, self.offset, shape, picks)
+        return storage.to_little_endian(data) if self.big_endian else data
+
+
+def checked_shape(sizes: Any, name: str, file: str) -> tuple[int, ...]:
+    """A shape from a header, if an array could have it."""
+    if (
+        isinstance(sizes, list | tuple)
+        and len(sizes) <= _MOST_AXES
+        and all(type(n) is int and 0 <= n <= _MOST_WEIGHTS for n in sizes)
+        and math.prod(n for n in sizes if n) <= _MOST_WEIGHTS
+    ):
+        return tuple(sizes)
+    raise FileError(
+        f"{file} is damaged: tensor '{printable(name, 80)}' has the impossible shape "
+        f"{printable(sizes, 80)}."
+    )
+
+
+def _span(start: int, stop: int | None, total: int, what: str) -> range:
+    """Like a slice, it stops at the end; unlike one, it may not start beyond it."""
+    first = as_integer(start, "start", 0)
+    if first > total:
+        raise OutOfRangeError(f"start {first} is out of range: there are {total} {what}.")
+    return range(first, total if stop is None else min(as_integer(stop, "stop", first), total))
+
+
+def _decoded(weights: QuantTensor | Array) -> Array:
+    return weights.dequantize() if isinstance(weights, QuantTensor) else weights
+
+
+def _check_fits_in_memory(name: str, count: int) -> None:
+    # Linux and macOS grant such a request, then kill the process. Windows refuses it itself.
+    if hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if count > memory:
+            raise InputError(
+                f"Reading that much of '{printable(name, 80)}' takes {count / 1e9:,.1f} GB, and "
+                f"this machine has {memory / 1e9:,.1f} GB. Read a few rows at a time: t[0:1024]."
+            )
