@@ -1,0 +1,101 @@
+"""Masks and online softmax for a strip. Each SIMD lane is a row, and arrays are [key, row].
+
+Lane counts must be known when compiling, so each helper is made by a function of `rows`.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelbook.core.arrays import Array, Bytes, Floats
+from kernelbook.jit import cpu, simd
+from kernelbook.jit.compiler import helper
+from kernelbook.jit.exp import exp
+
+HIDDEN = np.float32(-np.inf)
+# Where a running maximum starts. From -inf, a hidden key would weigh exp(-inf + inf) = NaN.
+LOWEST = np.finfo(np.float32).min
+# What a strip keeps for each row: which query it is, and its running maximum and sum.
+HEAD, QUERY = 0, 1
+TOP, TOTAL = 0, 1
+
+
+class Masks(NamedTuple):
+    """What hides keys. An empty array stands for a mask that is absent."""
+
+    allowed: Bytes
+    bias: Floats
+    offset: int  # query i sees the keys j <= i + offset
+
+
+def mask_reader(rows: int) -> Any:
+    @helper
+    def column(mask: Array, batch: int, key: int, places: Array) -> Any:
+        """Each row's entry of the mask, for one key."""
+        _, head_stride, query_stride, _ = mask.strides
+        if head_stride == query_stride == 0:
+            return simd.splat(mask[batch, 0, 0, key], rows)
+        offsets = simd.load(places, (HEAD, 0), rows) * (head_stride // mask.itemsize)
+        offsets += simd.load(places, (QUERY, 0), rows) * (query_stride // mask.itemsize)
+        return simd.gather(mask, (batch, 0, 0, key), offsets)
+
+    @helper
+    def read_masks(
+        masks: Masks, batch: int, places: Array, first: int, end: int, terms: Floats
+    ) -> Any:
+        """Fill `terms` with what the masks add to each score. Returns whether any key is seen."""
+        last_seen = simd.load(places, (QUERY, 0), rows) + (masks.offset - first)
+        last_seen = simd.convert(simd.minimum(last_seen, end - first), np.int32)
+        highest = simd.splat(HIDDEN, rows)
+        for key in range(end - first):
+            term = simd.zeros(np.float32, rows)
+            if masks.bias.size:
+                term = column(masks.bias, batch, first + key, places)
+            if masks.allowed.size:
+                allowed = column(masks.allowed, batch, first + key, places)
+                term = simd.where(allowed != 0, term, HIDDEN)
+            term = simd.where(last_seen >= key, term, HIDDEN)
+            simd.store(terms, key * rows, term)
+            highest = simd.maximum(term, highest)
+        return simd.any_lane(highest > HIDDEN)
+
+    return read_masks
+
+
+def mask_adder(rows: int) -> Any:
+    @helper
+    def add_mask(scores: Floats, count: int, terms: Floats) -> None:
+        """A hidden score is replaced and not added to, as it may be NaN."""
+        for at in range(0, count * rows, rows):
+            term = simd.load(terms, at, rows)
+            added = simd.load(scores, at, rows) + term
+            simd.store(scores, at, simd.where(term > HIDDEN, added, term))
+
+    return add_mask
+
+
+def weigher(rows: int) -> Any:
+    # exp is a long chain of steps that each wait for the last, so several keys go at once.
+    lanes = max(rows, 4 * cpu.float_lanes())
+    for_each_key = simd.shuffler(np.arange(lanes) % rows)
+
+    @helper
+    def weigh(scores: Floats, count: int, running: Floats) -> Any:
+        """Turn a tile's scores into weights. Returns the factor that rescales all before it."""
+        old_top = top = simd.load(running, (TOP, 0), rows)
+        for key in range(count):
+            top = simd.maximum(simd.load(scores, key * rows, rows), top)
+        simd.store(scores, count * rows, simd.splat(HIDDEN, lanes))
+        for at in range(0, count * rows, lanes):
+            simd.store(scores, at, exp(simd.load(scores, at, lanes) - for_each_key(top)))
+        total = simd.zeros(np.float32, rows)
+        for key in range(count):
+            total += simd.load(scores, key * rows, rows)
+
+        rescale = exp(old_top - top)
+        total = simd.fma(simd.load(running, (TOTAL, 0), rows), rescale, total)
+        simd.store(running, (TOP, 0), top)
+        simd.store(running, (TOTAL, 0), total)
+        return rescale
+
+    return weigh
