@@ -76,8 +76,7 @@ def _describe(name: str, tensor: Any) -> tuple[int, tuple[int, ...], Iterable[By
     """A tensor's type id, shape and bytes."""
     chunks: Iterable[Bytes]
     if isinstance(tensor, Tensor):
-        tensor.read_bytes(0, 0)  # An unreadable tensor says why.
-        type_name, shape, chunks = tensor.type, tensor.shape, _chunks_of(tensor)
+        type_name, shape, chunks = tensor.layout.name, tensor.shape, _chunks_of(tensor)
     elif isinstance(tensor, QuantTensor):
         type_name, shape, chunks = tensor.format.name, tensor.shape, [tensor.data]
         if FORMATS.get(type_name) is not tensor.format:
@@ -104,9 +103,8 @@ def _no_such_type(name: str, type_name: str) -> InputError:
 
 
 def _chunks_of(tensor: Tensor) -> Iterator[Bytes]:
-    assert tensor.storage is not None
-    step = CHUNK // tensor.storage.block_bytes
-    for start in range(0, tensor.size // tensor.storage.block_size, step):
+    step = CHUNK // tensor.layout.block_bytes
+    for start in range(0, tensor.size // tensor.layout.block_size, step):
         yield tensor.read_bytes(start, start + step)
 
 

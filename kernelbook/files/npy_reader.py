@@ -3,19 +3,18 @@
 import io
 import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
 from numpy.lib import format as npy
 
-from kernelbook.core.arrays import Bytes
 from kernelbook.core.errors import FileError
 from kernelbook.core.names import printable
 from kernelbook.files.model import Model, Tensors
 from kernelbook.files.placement import mark_misplaced
-from kernelbook.files.selection import gather
-from kernelbook.files.sources import Readable, Source
+from kernelbook.files.selection import Transposed
+from kernelbook.files.sources import Source
 from kernelbook.files.storage import PLAIN_BY_DTYPE
 from kernelbook.files.tensor import Tensor, checked_shape
 
@@ -36,7 +35,7 @@ def open_npy(source: Source) -> Model:
     tensor = Tensor(name, shape, storage.name, nbytes, offset, source, storage, big_endian)
     [tensor] = mark_misplaced([tensor], source)
     if fortran_order and len(shape) > 1:
-        in_c_order = _Transposed(source.name, source, offset, shape, dtype.itemsize)
+        in_c_order = Transposed(source.name, source, offset, shape, dtype.itemsize)
         tensor = replace(tensor, source=in_c_order)
     return Model(source.location, "npy", Tensors([tensor]))
 
@@ -54,29 +53,3 @@ def _read_header(source: Source) -> tuple[tuple[int, ...], bool, np.dtype, int]:
         raise FileError(
             f"{source.location} has a header that is damaged or cut short: {printable(error, 120)}"
         ) from error
-
-
-@dataclass
-class _Transposed:
-    """Presents an array stored in Fortran order as if it were stored in C order."""
-
-    name: str
-    file: Readable
-    start: int
-    shape: tuple[int, ...]
-    itemsize: int
-
-    def read(self, offset: int, count: int) -> Bytes:
-        # Read the smallest box that holds the range: it narrows on each axis until the ends part.
-        first, stop = ((at - self.start) // self.itemsize for at in (offset, offset + count))
-        low, high = (np.unravel_index(at, self.shape) for at in (first, stop - 1))
-        box = [range(length) for length in self.shape]
-        for axis in range(len(box)):
-            box[axis] = range(low[axis], high[axis] + 1)
-            if low[axis] != high[axis]:
-                break
-        stored = gather(self.file, self.start, (*self.shape[::-1], self.itemsize), box[::-1])
-        data = np.moveaxis(stored.T, 0, -1).reshape(-1)
-        corner = int(np.ravel_multi_index([pick.start for pick in box], self.shape))
-        skipped = (first - corner) * self.itemsize
-        return np.ascontiguousarray(data[skipped : skipped + count])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -73,3 +74,33 @@ def _read_through(
     for axis, pick in enumerate(rest, start=1):
         data = data.take(pick, axis)
     return data
+
+
+@dataclass
+class Transposed:
+    """Presents an array stored in Fortran order as if it were stored in C order."""
+
+    name: str
+    file: Readable
+    start: int
+    shape: tuple[int, ...]
+    itemsize: int
+
+    def stored_position(self, element: int) -> int:
+        place = np.unravel_index(element, self.shape)
+        return int(np.ravel_multi_index(place, self.shape, order="F"))
+
+    def read(self, offset: int, count: int) -> Bytes:
+        # Read the smallest box that holds the range: it narrows on each axis until the ends part.
+        first, stop = ((at - self.start) // self.itemsize for at in (offset, offset + count))
+        low, high = (np.unravel_index(at, self.shape) for at in (first, stop - 1))
+        box = [range(length) for length in self.shape]
+        for axis in range(len(box)):
+            box[axis] = range(low[axis], high[axis] + 1)
+            if low[axis] != high[axis]:
+                break
+        stored = gather(self.file, self.start, (*self.shape[::-1], self.itemsize), box[::-1])
+        data = np.moveaxis(stored.T, 0, -1).reshape(-1)
+        corner = int(np.ravel_multi_index([pick.start for pick in box], self.shape))
+        skipped = (first - corner) * self.itemsize
+        return np.ascontiguousarray(data[skipped : skipped + count])

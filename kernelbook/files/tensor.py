@@ -11,7 +11,7 @@ import numpy as np
 from kernelbook.core.arrays import Array, Bytes, as_integer
 from kernelbook.core.errors import FileError, InputError, OutOfRangeError
 from kernelbook.core.names import printable
-from kernelbook.files.selection import Pick, gather, parse_index
+from kernelbook.files.selection import Pick, Transposed, gather, parse_index
 from kernelbook.files.sources import Readable
 from kernelbook.files.storage import Storage
 from kernelbook.quant import QuantTensor
@@ -61,29 +61,41 @@ class Tensor:
         """What a weight takes in the file, with its share of the scales."""
         return 8 * self.nbytes / self.size if self.size else 0.0
 
+    @property
+    def layout(self) -> Storage:
+        """Its block size and decoder. Every read starts here, so that a `problem` stops it."""
+        if self.problem or self.storage is None:
+            raise FileError(f"Cannot read tensor '{printable(self.name, 80)}': {self.problem}")
+        return self.storage
+
+    def offset_of(self, block: int) -> int:
+        """Where in the file a block starts."""
+        if isinstance(self.source, Transposed):
+            block = self.source.stored_position(block)
+        return self.offset + block * self.layout.block_bytes
+
     def rows(self, start: int, stop: int) -> QuantTensor | Array:
         """Rows `start` to `stop` of the tensor seen as [n_rows, row length]."""
         return self._run(start, stop, self.n_rows, math.prod(self.shape[-1:]), "rows")
 
     def blocks(self, start: int, stop: int) -> QuantTensor | Array:
         """Blocks `start` to `stop`, counted through the whole tensor: [blocks, block size]."""
-        block_size = self._readable().block_size
+        block_size = self.layout.block_size
         return self._run(start, stop, self.size // block_size, block_size, "blocks")
 
     def read_bytes(self, start: int = 0, stop: int | None = None) -> Bytes:
         """The little-endian bytes of blocks `start` to `stop`: [blocks, block bytes]."""
-        storage = self._readable()
+        storage = self.layout
         total = self.size // storage.block_size
         return self._gather((total,), [_span(start, stop, total, "blocks")])
 
     def to_numpy(self) -> Array:
         """Read and decode all of it."""
-        self._readable()
-        _check_fits_in_memory(self.name, max(4 * self.size, self.nbytes))
+        _check_fits_in_memory(self.name, max(4 * self.size, self.layout.bytes_for(self.size)))
         return _decoded(self[...])
 
     def __getitem__(self, index: Any) -> Any:
-        storage = self._readable()
+        storage = self.layout
         *leading, last = parse_index(index, self.shape) or [0]
         grid = (*self.shape[:-1], math.prod(self.shape[-1:]) // storage.block_size)
         picks = [range(p, p + 1) if isinstance(p, int) else p for p in leading]
@@ -105,11 +117,6 @@ class Tensor:
         state = f", unreadable: {self.problem}" if self.problem else ""
         return f"<Tensor {self.name!r} {printable(self.type)} {self.shape}{state}>"
 
-    def _readable(self) -> Storage:
-        if self.problem or self.storage is None:
-            raise FileError(f"Cannot read tensor '{printable(self.name, 80)}': {self.problem}")
-        return self.storage
-
     def _blocks_of(self, pick: Pick, block_size: int) -> Sequence[int]:
         """The blocks of a row that hold the picked weights."""
         if isinstance(pick, int):
@@ -125,14 +132,14 @@ class Tensor:
         return range(pick[0] // block_size, pick[-1] // block_size + 1)
 
     def _run(self, start: int, stop: int, total: int, width: int, what: str) -> QuantTensor | Array:
-        storage = self._readable()
+        storage = self.layout
         span = _span(start, stop, total, what)
         data = self._gather((total, width // storage.block_size), [span])
         return storage.unpack(data.reshape(len(span), storage.bytes_for(width)))
 
     def _gather(self, grid: tuple[int, ...], picks: Sequence[Sequence[int]]) -> Bytes:
         """Little-endian blocks, picked from the tensor seen as a `grid` of them."""
-        storage = self._readable()
+        storage = self.layout
         shape = (*grid, storage.block_bytes)
         _check_fits_in_memory(self.name, math.prod([*map(len, picks), *shape[len(picks) :]]))
         data = gather(self.source, self.offset, shape, picks)

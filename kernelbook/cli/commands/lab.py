@@ -1,0 +1,94 @@
+"""`kernelbook lab`: open the book."""
+
+import hashlib
+import json
+import os
+import sys
+import sysconfig
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import click
+
+from kernelbook.cli.copies import Outcome, refresh_copies
+from kernelbook.core import paths
+from kernelbook.core.names import printable
+from kernelbook.core.writing import write_whole
+
+FIRST_CHAPTER = "00_start_here.ipynb"
+DEFAULT_FOLDER = "~/kernelbook-notebooks"
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[FOLDER] [JUPYTER OPTIONS]")
+def command(arguments: tuple[str, ...]) -> None:
+    """Open the course in JupyterLab.
+
+    The notebooks are copied to FOLDER (by default ~/kernelbook-notebooks). One that you have
+    changed is never overwritten; delete it to get a fresh copy. Other options, such as --port
+    and --no-browser, go to JupyterLab.
+    """
+    from jupyter_server.serverapp import ServerApp
+    from jupyterlab.labapp import LabApp
+
+    named, options = _split_arguments(arguments, {*ServerApp.flags, *LabApp.flags})
+    folder = Path(os.path.expanduser(named or DEFAULT_FOLDER)).absolute()  # noqa: PTH111
+    _report(folder, refresh_copies(paths.NOTEBOOKS, folder))
+    _prefer_this_python()
+    LabApp.launch_instance(argv=[*_defaults(folder, options), *options])
+
+
+def _split_arguments(
+    arguments: Sequence[str], flags: Collection[str]
+) -> tuple[str | None, list[str]]:
+    """Tell the folder from an option's value. `flags` are the options that take no value."""
+    folders, options, awaits_value = [], [], False
+    for argument in arguments:
+        is_option = argument.startswith("-")
+        (options if is_option or awaits_value else folders).append(argument)
+        awaits_value = is_option and "=" not in argument and argument.lstrip("-") not in flags
+    if len(folders) > 1:
+        raise click.UsageError(f"Name one folder, not {len(folders)}: {printable(folders)}")
+    return (folders[0] if folders else None), options
+
+
+def _defaults(folder: Path, options: Sequence[str]) -> list[str]:
+    """Our options, less those that the user has given: Jupyter refuses to hear one twice."""
+    given = " ".join(option.partition("=")[0] for option in options if option.startswith("-"))
+    defaults = []
+    if "root_dir" not in given and "notebook-dir" not in given:
+        defaults.append(f"--ServerApp.root_dir={folder}")
+        if "default_url" not in given:
+            defaults.append(f"--LabApp.default_url=/lab/tree/{FIRST_CHAPTER}")
+    # In a container, root is often the only user.
+    if hasattr(os, "geteuid") and os.geteuid() == 0 and "allow_root" not in given.replace("-", "_"):
+        click.echo("Running as root, so notebooks will too.")
+        defaults.append("--allow-root")
+    return defaults
+
+
+def _report(folder: Path, outcome: Outcome) -> None:
+    click.echo(f"Your notebooks are in {printable(folder)}")
+    if outcome.added or outcome.updated:
+        click.echo(f"Added {len(outcome.added)}, updated {len(outcome.updated)}.")
+    for name in outcome.kept:
+        click.echo(f"Kept your {name}. The book has another version: rename yours to get it.")
+
+
+def _prefer_this_python() -> None:
+    """Make the notebooks' kernel, `python3`, this interpreter, whatever else has that name."""
+    from ipykernel.kernelspec import get_kernel_dict
+
+    install = hashlib.sha256(os.fsencode(sys.executable)).hexdigest()[:16]
+    data_folder = paths.cache_folder() / "jupyter" / install
+    kernel = data_folder / "kernels" / "python3"
+    kernel.mkdir(parents=True, exist_ok=True)
+    with write_whole(kernel / "kernel.json") as file:
+        file.write(json.dumps(get_kernel_dict()).encode())
+    _put_first("JUPYTER_PATH", str(data_folder))
+    # So that `!kernelbook` in a cell works even if the environment was never activated.
+    _put_first("PATH", sysconfig.get_path("scripts"))
+
+
+def _put_first(variable: str, folder: str) -> None:
+    os.environ[variable] = os.pathsep.join(filter(None, [folder, os.environ.get(variable)]))
