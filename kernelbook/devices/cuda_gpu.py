@@ -10,7 +10,7 @@ from unittest import mock
 
 import numpy as np
 
-from kernelbook.core.errors import BackendError, KernelbookError
+from kernelbook.core.errors import BackendError
 from kernelbook.devices import cuda_language
 from kernelbook.devices.cuda_language import SCALAR_TYPES, Symbol, outer_names
 from kernelbook.devices.cuda_launch import Launch, contiguous, named_arguments
@@ -25,7 +25,8 @@ def compile_ptx(kernel: Any, *arguments: Any, capability: tuple[int, int] = (9, 
         signature = tuple(typeof(value) for value in named.values())
     # numba-cuda asks the current GPU what to compile device functions for, whatever `cc` says.
     target = SimpleNamespace(compute_capability=capability)
-    with _readable(kernel), mock.patch("numba.cuda.dispatcher.get_current_device", lambda: target):
+    pretend = mock.patch("numba.cuda.dispatcher.get_current_device", return_value=target)
+    with _compiling(kernel), pretend:
         return cuda.compile_ptx(bind(kernel), signature, cc=capability)[0]
 
 
@@ -35,7 +36,7 @@ def launch(kernel: Any, grid: Any, block: Any, *arguments: Any, shared_bytes: in
     cuda = _numba_cuda()
     if not cuda.is_available():
         raise BackendError("No NVIDIA GPU was found. `simulate` runs the same kernel without one.")
-    with _readable(kernel), contiguous(plan.arguments) as named:
+    with _compiling(kernel), contiguous(plan.arguments) as named:
         arrays = {id(value): value for value in named.values() if isinstance(value, np.ndarray)}
         on_device = {key: cuda.to_device(array) for key, array in arrays.items()}
         start = _compiled(kernel)[plan.grid, plan.block, 0, plan.shared_bytes]
@@ -89,11 +90,11 @@ def _numba_cuda() -> Any:
 
 
 @contextmanager
-def _readable(kernel: FunctionType) -> Iterator[None]:
-    # The compiler, its libraries and the driver share no base class of errors.
+def _compiling(kernel: FunctionType) -> Iterator[None]:
+    types = _numba_cuda().types
     try:
-        yield
-    except KernelbookError:
-        raise
-    except Exception as error:
+        # numba-cuda leaves bfloat16 off its list of what shared and local arrays may hold.
+        with mock.patch.object(types, "number_domain", types.number_domain | {types.bfloat16}):
+            yield
+    except Exception as error:  # the compiler, its libraries and the driver share no base class
         raise BackendError(f"numba-cuda failed on {kernel.__name__}: {error}") from error

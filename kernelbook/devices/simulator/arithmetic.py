@@ -95,10 +95,12 @@ def unary(operator: type, value: Any) -> Number:
     dtype = number(value).dtype
     if operator is ast.Not or (operator is ast.Invert and dtype == BOOL):
         return ~cast(value, BOOL)
-    wide = cast(value, _arithmetic_type(dtype, dtype))
     if operator is ast.Invert:
-        return binary(ast.BitXor, wide, ~np.uint64(0))
-    return np.negative(wide) if operator is ast.USub else wide
+        integer(value, "The operand of ~")
+        value = ~value
+    elif operator is ast.USub:
+        value = np.negative(cast(value, INT64) if dtype == BOOL else value)
+    return cast(value, _arithmetic_type(dtype, dtype))  # only now, so -uint8(1) is 255
 
 
 def floating(function: Callable, *values: Any) -> Number:

@@ -1,5 +1,6 @@
 """What the lanes of a warp do together: shuffles, votes and the warp barrier."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from kernelbook.devices.simulator.paths import Active
 
 _SHUFFLED_TYPES = (INT32, INT64, FLOAT32, FLOAT64)
 _LANES = np.arange(WARP_SIZE)
-_SOURCE_LANES = {
+_SOURCE_LANES: dict[str, Callable] = {
     "shfl_sync": lambda lane, operand: lane * 0 + operand,
     "shfl_xor_sync": np.bitwise_xor,
     "shfl_up_sync": np.subtract,

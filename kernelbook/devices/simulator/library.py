@@ -28,7 +28,7 @@ from kernelbook.devices.simulator.memory import ArrayInfo, Space, View
 from kernelbook.devices.simulator.paths import Active, select
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bits:
     """`value.view`, waiting to be called."""
 
@@ -157,7 +157,8 @@ _OF_THREADS: dict[Any, Callable] = {
     "cuda.atomic.max": partial(_atomic, np.fmax),
     "cuda.atomic.min": partial(_atomic, np.fmin),
     print: _print,
-} | {f"cuda.{name}": partial(lanes.shuffle, name) for name in lanes.SHUFFLES}
+    **{f"cuda.{name}": partial(lanes.shuffle, name) for name in lanes.SHUFFLES},
+}
 
 _OF_VALUES: dict[Any, Callable] = {
     "cuda.const.array_like": lambda table: table,

@@ -61,7 +61,7 @@ class Machine:
         }
         return {name: np.asarray(value, np.int32)[()] for name, value in registers.items()}
 
-    def count(self, name: str, amount: int) -> None:
+    def count(self, name: str, amount: Any) -> None:
         self.journal.recorder.count(name, amount)
 
     def record(self, kind: str, active: Active, **data: Any) -> None:

@@ -57,7 +57,7 @@ class PartlySet:
 
 
 class Clash:
-    """A variable that holds different arrays, or an array and a number. Only reading it is wrong."""
+    """A variable that is a different array, or kind of value, on two paths. It must not be read."""
 
 
 def merge(a: Path | None, b: Path | None) -> Path | None:
@@ -91,7 +91,7 @@ def select(mask: Number, a: Any, b: Any) -> Any:
         return a
     if is_number(a) and is_number(b):
         dtype = unify(a.dtype, b.dtype)
-        return np.where(mask, cast(a, dtype), cast(b, dtype))[()]
+        return np.asarray(np.where(mask, cast(a, dtype), cast(b, dtype)))[()]
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return tuple(select(mask, x, y) for x, y in zip(a, b, strict=True))
     if isinstance(a, View) and isinstance(b, View) and len(a.shape) == len(b.shape):
@@ -120,4 +120,4 @@ def _unwrap(value: Any) -> Any:
     return value.value if isinstance(value, PartlySet) else value
 
 
-_ABSENT = object()
+_ABSENT: Any = object()

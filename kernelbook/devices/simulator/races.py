@@ -18,6 +18,7 @@ from kernelbook.devices.simulator.memory import Buffer
 Action = Literal["load", "store", "atomic"]
 
 MOST_PENDING = 2**24
+_SIDES: tuple[tuple[Literal["left", "right"], int], ...] = (("left", 1), ("right", 0))
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class RaceDetector:
             self.pending = [access for access in self.pending if access.slots.size]
             due = [access.only(waiting[access.slots]) for access in due]
         races: list[Race] = []
-        for buffer in dict.fromkeys(access.buffer for access in due if access.action != "load"):
+        writes = (access for access in due if access.action != "load" and access.slots.size)
+        for buffer in dict.fromkeys(access.buffer for access in writes):
             races += self._races([access for access in due if access.buffer is buffer])
         if not self.pending:
             self.warp_syncs = []
@@ -90,7 +92,7 @@ class RaceDetector:
         cells = cells[order]
         slots = np.concatenate([access.slots for access in accesses])[order]
         source = np.repeat(np.arange(len(accesses)), [len(a.slots) for a in accesses])[order]
-        first, second = _neighbours(accesses, source)
+        first, second = _neighbours(accesses, source, slots)
         clash = (cells[first] == cells[second]) & (slots[first] != slots[second])
         first, second = first[clash], second[clash]
 
@@ -118,8 +120,8 @@ class RaceDetector:
         return met
 
 
-def _neighbours(accesses: list[Access], source: Array) -> tuple[Array, Array]:
-    """Pair each entry with the nearest write on either side, the earlier of the two first.
+def _neighbours(accesses: list[Access], source: Array, slots: Array) -> tuple[Array, Array]:
+    """Pair each entry with another thread's nearest write on either side, the earlier first.
 
     If those pairs are ordered, so is every other. Atomic updates do not race with one another.
     """
@@ -127,11 +129,19 @@ def _neighbours(accesses: list[Access], source: Array) -> tuple[Array, Array]:
         np.array([access.action == action for access in accesses])[source]
         for action in ("load", "store", "atomic")
     )
-    firsts, seconds = [], []
+    pairs = []
     for is_write, is_other in ((stores, loads | stores | atomics), (atomics, loads)):
         writes, others = np.flatnonzero(is_write), np.flatnonzero(is_other)
-        before = np.searchsorted(writes, others) - 1
-        after = np.searchsorted(writes, others, side="right")
-        firsts += [writes[before[before >= 0]], others[after < len(writes)]]
-        seconds += [others[before >= 0], writes[after[after < len(writes)]]]
-    return np.concatenate(firsts), np.concatenate(seconds)
+        if not writes.size:
+            continue
+        # Neighbouring writes by one thread form a streak, which that thread looks past.
+        streak = np.cumsum(np.diff(slots[writes], prepend=0) != 0)
+        for side, back in _SIDES:
+            nearest = (np.searchsorted(writes, others, side) - back).clip(0, len(writes) - 1)
+            beyond = (np.searchsorted(streak, streak[nearest], side) - back).clip(
+                0, len(writes) - 1
+            )
+            found = writes[np.where(slots[writes[nearest]] == slots[others], beyond, nearest)]
+            pairs.append([np.minimum(found, others), np.maximum(found, others)])
+    first, second = np.concatenate(pairs, axis=1)
+    return first, second

@@ -28,12 +28,11 @@ class Source:
             for node in nodes
             if isinstance(node, ast.stmt)
         }
-        # `tile = cuda.shared.array(...)` names the array.
-        self.targets = {
-            node.value: ast.unparse(node.targets[0])
-            for node in nodes
-            if isinstance(node, ast.Assign)
-        }
+        self.targets: dict[ast.expr, str] = {}  # `tile = cuda.shared.array(...)` names the array
+        for node in nodes:
+            if isinstance(node, ast.Assign):
+                names, values = (getattr(n, "elts", [n]) for n in (node.targets[0], node.value))
+                self.targets.update(zip(values, map(ast.unparse, names), strict=False))
         self.widenings: dict[tuple, Widenings] = {}  # by the types of the arguments
 
     def is_constant(self, test: ast.expr) -> bool:
