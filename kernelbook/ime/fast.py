@@ -1,0 +1,84 @@
+"""The same panels on this CPU, with its own integer dot instruction in place of `vmadot`."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelbook.core.arrays import Floats
+from kernelbook.ime.layout import (
+    BLOCK,
+    FIXED_ZERO_POINT,
+    PANEL,
+    RUN,
+    PackedActivations,
+    PackedWeights,
+)
+from kernelbook.jit import simd
+from kernelbook.jit.compiler import helper, kernel, reads, writes
+from kernelbook.jit.dot import dot
+from kernelbook.jit.threads import in_parallel
+
+SCALE_BYTES = 2 * PANEL
+HALF_BYTES = PANEL * RUN
+
+# A panel keeps eight bytes of a column together, and `dot` wants four: even words, then odd.
+split_runs = simd.shuffler([*range(0, 2 * PANEL, 2), *range(1, 2 * PANEL, 2)])
+
+
+@helper
+def read_half(record: Any, at: int) -> Any:
+    """The codes for 16 values of K."""
+    words = simd.bitcast(simd.load(record, at, HALF_BYTES), np.uint32)
+    pairs = simd.bitcast(split_runs(words), np.uint8)
+    return simd.join(pairs & 15, pairs >> 4)
+
+
+@helper
+def read_record(record: Any) -> Any:
+    """The scales, zero points and codes of one block of a panel."""
+    scales = simd.half_to_float(simd.bitcast(simd.load(record, 0, SCALE_BYTES), np.uint16))
+    start = len(record) - 2 * HALF_BYTES
+    zero_points = simd.splat(np.int32(FIXED_ZERO_POINT), PANEL)
+    if start > SCALE_BYTES:
+        zero_points = simd.convert(simd.load(record, SCALE_BYTES, PANEL), np.int32)
+    codes = simd.join(read_half(record, start), read_half(record, start + HALF_BYTES))
+    return scales, zero_points, codes
+
+
+@kernel(
+    reads(np.float32, 2),
+    reads(np.int8, 3),
+    reads(np.int32, 2),
+    reads(np.uint8, 3),
+    writes(np.float32, 3),
+    int,
+    int,
+)
+def multiply_panels(
+    a_scales: Any, a_codes: Any, a_totals: Any, records: Any, c: Any, start: int, stop: int
+) -> None:
+    for panel in range(start, stop):
+        for block in range(records.shape[1]):
+            scales, zero_points, codes = read_record(records[panel, block])
+            for row in range(c.shape[1]):
+                # The codes stay unsigned: sum(q * (u - z)) = sum(q * u) - z * sum(q).
+                sums = dot(a_codes, (block, row, 0), codes, PANEL, 4)
+                sums -= zero_points * a_totals[block, row]
+                products = scales * a_scales[block, row]
+                so_far = simd.load(c, (panel, row, 0), PANEL)
+                total = simd.fma(simd.convert(sums, np.float32), products, so_far)
+                simd.store(c, (panel, row, 0), total)
+
+
+def gemm(a: PackedActivations, w: PackedWeights) -> Floats:
+    (m, _), (n, _) = a.shape, w.shape
+    scales, codes = (np.ascontiguousarray(part.swapaxes(0, 1)) for part in a.unpack())
+    totals = codes.sum(axis=2, dtype=np.int32)
+    records = w.data.reshape(w.panels, w.blocks, w.record.itemsize)
+    tiles = np.zeros((w.panels, m, PANEL), np.float32)
+    in_parallel(
+        lambda start, stop: multiply_panels(scales, codes, totals, records, tiles, start, stop),
+        w.panels,
+        work=m * n * w.blocks * BLOCK,
+    )
+    return np.ascontiguousarray(tiles.swapaxes(0, 1).reshape(m, w.panels * PANEL)[:, :n])

@@ -1,0 +1,61 @@
+"""`matmul`: check the operands, then hand them to a backend."""
+
+import math
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from kernelbook.core.arrays import Array, Floats, as_float32, as_real
+from kernelbook.core.backends import choose_backend
+from kernelbook.core.errors import InputError
+from kernelbook.core.names import match_name
+from kernelbook.quant.multiply import fast, reference
+from kernelbook.quant.tensor import QuantTensor
+
+ACTIVATIONS = ("float32", "int8")
+_BACKENDS = {"numba": fast.matmul, "reference": reference.matmul}
+_STORED_FLOATS = (np.dtype(np.float32), np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
+
+
+def matmul(x: Any, w: Any, *, activations: str = "float32", backend: str = "numba") -> Floats:
+    """`x @ w.T` for x of shape [..., K] and w of shape [N, K], without expanding w in memory.
+
+    `w` is a QuantTensor of any format, or an array of float32, float16 or bfloat16.
+    With `activations="int8"`, each 32 values of x are first rounded to 255 levels. That adds an
+    error of about 0.5%, and lets the CPU use its integer dot instructions.
+    """
+    # A model calls this hundreds of times a token, so the usual spellings skip the look-up.
+    if not (type(backend) is str and backend in _BACKENDS):
+        backend = choose_backend(backend, "matmul")
+    if not (type(activations) is str and activations in ACTIVATIONS):
+        activations = match_name(activations, ACTIVATIONS, "type of activations")
+    x, w = _activations(x), w if isinstance(w, QuantTensor) else _float_weights(w)
+    shape, leading = w.shape, x.shape[:-1]
+    if len(shape) != 2 or x.shape[-1:] != shape[1:]:
+        raise InputError(
+            f"matmul computes x @ w.T, so it needs x [..., K] and w [N, K], "
+            f"but x has shape {x.shape} and w has shape {shape}."
+        )
+    if x.size == 0 or shape[0] == 0:
+        return np.zeros((*leading, shape[0]), np.float32)
+    rows = x.reshape(math.prod(leading), shape[1])
+    out = np.zeros((len(rows), shape[0]), np.float32)
+    _BACKENDS[backend](rows, w, out, activations == "int8")
+    return out.reshape(*leading, shape[0])
+
+
+def _activations(x: Any) -> Floats:
+    if type(x) is np.ndarray and x.dtype == np.float32 and x.flags.carray:
+        return x
+    return as_float32(x, "x")
+
+
+def _float_weights(w: Any) -> Array:
+    w = as_real(w, "w")
+    if w.dtype == np.uint8:
+        raise InputError(
+            "w is uint8. If these are stored blocks, name their format: "
+            "kb.quant.QuantTensor(w, 'Q4_0'). If they are the weights, convert them to float32."
+        )
+    return np.require(w, None if w.dtype in _STORED_FLOATS else np.float32, "CA")

@@ -1,0 +1,40 @@
+"""Choosing a compiled kernel, and sharing the rows of w among threads."""
+
+import numpy as np
+
+from kernelbook.core.arrays import Array, Floats
+from kernelbook.jit.threads import in_parallel
+from kernelbook.quant.multiply.activations import round_to_int8
+from kernelbook.quant.multiply.panels import Panels, panels_of
+from kernelbook.quant.multiply.tiles import TILE_ROWS, tile_kernel
+from kernelbook.quant.tensor import QuantTensor
+
+# Reading and unpacking a weight costs about as much as using it for this many rows of x.
+_ROWS_TO_UNPACK = 2
+_INTEGER_SPEEDUP = 3
+
+
+def matmul(x: Floats, w: QuantTensor | Array, out: Floats, int8: bool) -> None:
+    work = (len(x) + _ROWS_TO_UNPACK) * x.shape[1] * out.shape[1]
+    if not int8:
+        _by_tiles(x, w, out, work)
+    elif isinstance(w, QuantTensor) and (panels := panels_of(w)):
+        _by_panels(x, panels, out, work / _INTEGER_SPEEDUP)
+    else:
+        rounded = np.empty_like(x)
+        round_to_int8(x, rounded)
+        _by_tiles(rounded, w, out, work)
+
+
+def _by_tiles(x: Floats, w: QuantTensor | Array, out: Floats, work: float) -> None:
+    if isinstance(w, QuantTensor):
+        multiply, stored = tile_kernel(w.format), w.data
+    else:
+        multiply, stored = tile_kernel(w.dtype), w.view(np.uint8)
+    tiles = -(-len(stored) // TILE_ROWS)
+    in_parallel(lambda start, stop: multiply(x, stored, out, start, stop), tiles, work=work)
+
+
+def _by_panels(x: Floats, panels: Panels, out: Floats, work: float) -> None:
+    multiply, count, arrays = panels
+    in_parallel(lambda start, stop: multiply(x, arrays, out, start, stop), count, work=work)
