@@ -5,6 +5,7 @@ import numbers
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import ml_dtypes
 import numpy as np
 
 from kernelbook.core.arrays import Array, Floats, as_array, as_real
@@ -14,6 +15,7 @@ from kernelbook.core.names import match_name
 Precision = Literal["float32", "float16", "bfloat16"]
 ALIGNMENTS = ("top_left", "bottom_right")
 
+_NARROW_TYPES: dict[type, Precision] = {np.float16: "float16", ml_dtypes.bfloat16: "bfloat16"}
 _QUERY_AXES = ("batch", "heads", "queries", "head_size")
 _KEY_AXES = ("batch", "kv_heads", "keys", "head_size")
 
@@ -110,21 +112,23 @@ def _check_shapes(q: Array, k: Array, v: Array) -> None:
 
 
 def _widened(array: Array, name: str) -> Floats:
-    try:
-        with np.errstate(over="raise"):
-            view = np.require(array, np.float32, ["C", "A"]).view()
-    except FloatingPointError:
-        raise InputError(f"{name} holds values too large for float32.") from None
+    # Asked first because decoding one token is short enough for these microseconds to show.
+    if not (array.dtype == np.float32 and array.flags.c_contiguous and array.flags.aligned):
+        try:
+            with np.errstate(over="raise"):
+                array = np.array(array, np.float32, order="C")
+        except FloatingPointError:
+            raise InputError(f"{name} holds values too large for float32.") from None
+    view = array.view()
     view.flags.writeable = False
     return view
 
 
 def _precision(q: Array, k: Array, v: Array) -> Precision:
     """The 16-bit type that all three share, or else float32."""
-    names = {array.dtype.name for array in (q, k, v)}
-    if names == {"float16"}:
-        return "float16"
-    return "bfloat16" if names == {"bfloat16"} else "float32"
+    if q.dtype.type is k.dtype.type is v.dtype.type:
+        return _NARROW_TYPES.get(q.dtype.type, "float32")
+    return "float32"
 
 
 def _collapsed(array: Array) -> Array:
