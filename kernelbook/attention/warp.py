@@ -116,7 +116,7 @@ def statements(problem: Problem, config: WarpConfig) -> int:
     keys = tile_keys(problem, config)
     loading = 12 + 4 * math.ceil(keys * problem.head_size / (rows * WARP_SIZE))
     tiles = math.ceil(problem.keys / keys)
-    one_batch = 30 + 5 * per_lane + tiles * loading + problem.keys * (39 + 4 * per_lane)
+    one_batch = 30 + 7 * per_lane + tiles * loading + problem.keys * (39 + 7 * per_lane)
     blocks = math.prod(_grid(problem, config))
     if config.warp_by_warp:
         return one_batch * blocks * rows

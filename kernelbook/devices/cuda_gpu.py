@@ -1,8 +1,10 @@
 """Binding a kernel to numba-cuda, to compile it for a real GPU or to run it on one."""
 
+import dis
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, reduce
 from importlib.util import find_spec
 from types import CellType, FunctionType, SimpleNamespace
 from typing import Any
@@ -12,8 +14,11 @@ import numpy as np
 
 from kernelbook.core.errors import BackendError
 from kernelbook.devices import cuda_language
-from kernelbook.devices.cuda_language import SCALAR_TYPES, Symbol, outer_names
+from kernelbook.devices.cuda_language import SCALAR_TYPES, WARP_SIZE, Symbol, outer_names
 from kernelbook.devices.cuda_launch import Launch, contiguous, named_arguments
+
+_BLOCK_REGISTERS = 65536
+_THREAD_REGISTERS = 255
 
 
 def compile_ptx(kernel: Any, *arguments: Any, capability: tuple[int, int] = (9, 0)) -> str:
@@ -39,7 +44,7 @@ def launch(kernel: Any, grid: Any, block: Any, *arguments: Any, shared_bytes: in
     with _compiling(kernel), contiguous(plan.arguments) as named:
         arrays = {id(value): value for value in named.values() if isinstance(value, np.ndarray)}
         on_device = {key: cuda.to_device(array) for key, array in arrays.items()}
-        start = _compiled(kernel)[plan.grid, plan.block, 0, plan.shared_bytes]
+        start = _compiled(kernel, plan.block_warps)[plan.grid, plan.block, 0, plan.shared_bytes]
         start(*(on_device.get(id(value), value) for value in named.values()))
         cuda.synchronize()
         for key, array in arrays.items():
@@ -50,7 +55,8 @@ def launch(kernel: Any, grid: Any, block: Any, *arguments: Any, shared_bytes: in
 def bind(function: FunctionType) -> FunctionType:
     """A copy of `function` whose `cuda`, casts and device functions are numba-cuda's."""
     code, outer = function.__code__, outer_names(function)
-    used = function.__globals__.keys() & code.co_names
+    loaded = {op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
+    used = loaded & function.__globals__.keys()
     names = function.__globals__ | {name: _for_gpu(outer[name]) for name in used}
     cells = tuple(CellType(_for_gpu(outer[name])) for name in code.co_freevars)
     return FunctionType(code, names, function.__name__, function.__defaults__, cells)
@@ -77,8 +83,11 @@ def _float16_from_bits() -> Any:
 
 
 @lru_cache(maxsize=256)
-def _compiled(kernel: FunctionType) -> Any:
-    return _numba_cuda().jit(bind(kernel))
+def _compiled(kernel: FunctionType, block_warps: int) -> Any:
+    # A block that needs more registers than there are does not start. Warps get theirs in
+    # fours, and a thread in eights.
+    share = _BLOCK_REGISTERS // (math.ceil(block_warps / 4) * 4 * WARP_SIZE)
+    return _numba_cuda().jit(bind(kernel), max_registers=min(share // 8 * 8, _THREAD_REGISTERS))
 
 
 def _numba_cuda() -> Any:
@@ -93,8 +102,15 @@ def _numba_cuda() -> Any:
 def _compiling(kernel: FunctionType) -> Iterator[None]:
     types = _numba_cuda().types
     try:
+        _load_compiler()
         # numba-cuda leaves bfloat16 off its list of what shared and local arrays may hold.
         with mock.patch.object(types, "number_domain", types.number_domain | {types.bfloat16}):
             yield
     except Exception as error:  # the compiler, its libraries and the driver share no base class
         raise BackendError(f"numba-cuda failed on {kernel.__name__}: {error}") from error
+
+
+@cache
+def _load_compiler() -> None:
+    """The first compilation imports modules that must see numba-cuda's own list of types."""
+    _numba_cuda().compile_ptx(lambda: None, (), cc=(9, 0))

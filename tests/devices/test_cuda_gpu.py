@@ -53,6 +53,8 @@ def test_the_attention_kernel_compiles_with_no_float64(numba_cuda, dtype, mask):
     assert ".target sm_90" in ptx
     assert all(part in ptx for part in (".entry", "shfl.sync.bfly", "ld.shared", "ex2.approx"))
     assert len(re.findall(r"\bbar(?:rier)?\.sync", ptx)) >= 2
+    if dtype is not bfloat16:  # numba-cuda passes each bfloat16 to its casts through memory
+        assert "ld.local" not in ptx, "the query and accumulator must be in registers"
     assert float64_instructions(ptx) == []
 
 

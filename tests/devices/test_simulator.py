@@ -2,6 +2,7 @@
 
 import linecache
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -108,6 +109,18 @@ def test_device_functions_tables_views_and_local_arrays():
         + int(codes[t, -1])
         for t in range(5)
     ]
+
+
+def test_numbas_own_types_and_the_smaller_builtins(capsys):
+    def kernel(out):
+        whole, rest = divmod(cuda.threadIdx.x + 7, 4)
+        out[cuda.threadIdx.x] = max(float("-inf"), numba.float32(whole) + rest / 10)
+        print("thread", cuda.threadIdx.x)
+
+    out = np.zeros(2)
+    simulate(kernel, 1, 2, out)
+    assert out.tolist() == [1.3, 2]
+    assert capsys.readouterr().out == "thread 0\nthread 1\n"
 
 
 def test_dynamic_shared_memory_is_one_piece():

@@ -57,6 +57,7 @@ def build(
         head, batch = cuda.blockIdx.y, cuda.blockIdx.z
         kv_head = head // (q.shape[1] // k.shape[1])
         first_dim = lane * per_lane
+        # Loops run to the constant per_lane, so that they unroll and the arrays stay in registers.
         my_dims = min(per_lane, head_size - first_dim)
         # A warp past the last row stays: it must help to load, and meet the barriers.
         has_row = row < q.shape[2]
@@ -67,9 +68,10 @@ def build(
         query = cuda.local.array(registers, float32)
         acc = cuda.local.array(registers, float32)
         if has_row:
-            for i in range(my_dims):
-                query[i] = float32(q[batch, head, row, first_dim + i]) * scale
-                acc[i] = 0
+            for i in range(per_lane):
+                if i < my_dims:
+                    query[i] = float32(q[batch, head, row, first_dim + i]) * scale
+                    acc[i] = 0
         top = hidden_score
         total = float32(0)
 
@@ -85,8 +87,9 @@ def build(
 
             for key in range(min(tile_length, keys_seen - first_key)):
                 dot = float32(0)
-                for i in range(my_dims):
-                    dot += query[i] * float32(k_tile[key, first_dim + i])
+                for i in range(per_lane):
+                    if i < my_dims:
+                        dot += query[i] * float32(k_tile[key, first_dim + i])
                 dot = warp_sum(dot)
                 shift = broadcast_item(bias, batch, head, row, first_key + key)
                 score = hidden_score if shift == HIDDEN else dot + shift
@@ -97,15 +100,19 @@ def build(
                 rescale = math.exp(top - new_top)
                 weight = math.exp(score - new_top)
                 total = total * rescale + weight
-                for i in range(my_dims):
-                    acc[i] = acc[i] * rescale + weight * float32(v_tile[key, first_dim + i])
+                for i in range(per_lane):
+                    if i < my_dims:
+                        value = float32(v_tile[key, first_dim + i])
+                        acc[i] = acc[i] * rescale + weight * value
                 top = new_top
             if barrier_after_use:
                 cuda.syncthreads()
 
         if has_row:
-            for i in range(my_dims):
-                out[batch, head, row, first_dim + i] = acc[i] / total if total != 0 else total
+            reciprocal = float32(1) / total if total != 0 else float32(0)
+            for i in range(per_lane):
+                if i < my_dims:
+                    out[batch, head, row, first_dim + i] = acc[i] * reciprocal
             if lane == 0:
                 lse[batch, head, row] = top + math.log(total)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelbook.devices import cuda_language
 from kernelbook.devices.cuda_language import Symbol, cuda
 from kernelbook.devices.simulator import access, arithmetic, library, paths
 from kernelbook.devices.simulator.arithmetic import BOOL, FLOAT64, Number, cast, integer
@@ -37,7 +38,16 @@ def lift(machine: Machine, value: Any, name: str, space: Space = "constant") -> 
         return value.type
     if isinstance(value, list | dict | set):
         raise Unsupported(f"{name} is a {type(value).__name__}; use a tuple or a NumPy array")
-    return cuda if isinstance(value, ModuleType) and value.__name__ == "numba.cuda" else value
+    return _without_numba(value)
+
+
+def _without_numba(value: Any) -> Any:
+    """Our names for numba's `cuda` and types, so that a kernel written with those runs too."""
+    if isinstance(value, ModuleType) and value.__name__ == "numba.cuda":
+        return cuda
+    if type(value).__module__.startswith("numba."):
+        return getattr(cuda_language, str(value), value)
+    return value
 
 
 class Evaluator(ABC):

@@ -1,5 +1,6 @@
 """The functions that a kernel may call, other than its own device functions."""
 
+import ast
 import inspect
 import math
 from collections.abc import Callable
@@ -51,7 +52,7 @@ def call(machine: Machine, active: Active, function: Any, arguments: list, optio
         raise Unsupported(f"The simulator has no {name}. It has {', '.join(sorted(known))}")
     raise Unsupported(
         f"A kernel cannot call {getattr(function, '__name__', function)}; it can call plain "
-        "functions, casts, most of math, and abs, min, max, len, round and print"
+        "functions, casts, most of math, and abs, min, max, len, divmod, round and print"
     )
 
 
@@ -124,6 +125,12 @@ def _extreme(function: Callable, first: Any, second: Any, *more: Any) -> Number:
     return reduce(partial(arithmetic.extreme, function), (first, second, *more))
 
 
+def _float(value: Any) -> Number:
+    if isinstance(value, str) and value in ("inf", "-inf", "nan"):
+        return np.float64(value)
+    return value if is_float(number(value).dtype) else cast(value, FLOAT64)
+
+
 def _fma(a: Any, b: Any, c: Any) -> Number:
     dtype = reduce(arithmetic.unify, (number(value).dtype for value in (a, b, c)))
     return cast(cast(a, FLOAT64) * cast(b, FLOAT64) + cast(c, FLOAT64), dtype)
@@ -168,7 +175,8 @@ _OF_VALUES: dict[Any, Callable] = {
     "float16_from_bits": _float16_from_bits,
     abs: lambda x: np.abs(number(x)),
     bool: lambda x: cast(x, BOOL),
-    float: lambda x: x if is_float(number(x).dtype) else cast(x, FLOAT64),
+    divmod: lambda a, b: tuple(arithmetic.binary(op, a, b) for op in (ast.FloorDiv, ast.Mod)),
+    float: _float,
     int: lambda x: x if number(x).dtype.kind in "iu" else cast(x, INT64),
     len: length,
     # As on a GPU, these ignore a NaN.
