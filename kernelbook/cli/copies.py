@@ -28,7 +28,7 @@ def refresh_copies(book: Path, folder: Path) -> Outcome:
         return _refresh(book, folder)
     except OSError as error:
         raise FileError(
-            f"Cannot copy the notebooks to {folder}: {error.strerror or error}. "
+            f"Cannot copy the notebooks to {folder}: {error}. "
             "Name another folder: kernelbook lab FOLDER"
         ) from error
 

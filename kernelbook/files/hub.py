@@ -1,17 +1,16 @@
 """Finding what a URL or a Hugging Face Hub path points at."""
 
 import re
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
-from huggingface_hub import HfApi, constants, hf_hub_url
-from huggingface_hub.utils import build_hf_headers
+from huggingface_hub import HfApi, constants, get_token
 
 from kernelbook.core.errors import FileError, InputError
 from kernelbook.core.names import printable
 from kernelbook.files.remote import RemoteFile, RemoteFolder, without_secrets
 from kernelbook.files.sources import Folder, MissingFileError, Source
 
-_REPOSITORY = r"(?P<repository>[\w.-]+/[\w.-]+)"
+_REPOSITORY = r"(?P<repository>\w[\w.-]*/\w[\w.-]*)"
 _HUB_PATH = re.compile(rf"{_REPOSITORY}(@(?P<revision>refs/\w+/[^/]+|[^/]+))?(/(?P<path>.*))?")
 # What a browser shows, or a download link gives, after the Hub's address.
 _HUB_PAGE = re.compile(rf"{_REPOSITORY}(/(blob|resolve|tree)/(?P<revision>[^/]+))?(/(?P<path>.*))?")
@@ -64,13 +63,10 @@ class _HubFolder(RemoteFolder):
     def __init__(self, repository: str, revision: str, path: str) -> None:
         self._repository, self._revision = repository, revision
         self._prefix = f"{path}/" if path else ""
-        try:
-            url = hf_hub_url(
-                repository, self._prefix + "_", revision=revision, endpoint=constants.ENDPOINT
-            )
-        except ValueError as error:
-            raise InputError(printable(error, 300)) from error
-        super().__init__(url, build_hf_headers(library_name="kernelbook"))
+        place = f"{repository}/resolve/{quote(revision, safe='')}/{quote(self._prefix)}"
+        url = f"{constants.ENDPOINT}/{place}"
+        token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
+        super().__init__(url, {"Authorization": f"Bearer {token}"} if token else {})
         self.name = printable(f"hf://{repository}/{path}".rstrip("/"))
 
     def names(self) -> list[str]:

@@ -32,7 +32,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     "hf://owner/repository[@revision][/file]" on the Hugging Face Hub.
     """
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"load takes a path or a URL, not a {type(path).__name__}.")
+        raise InputError(f"load takes a path or a URL, not a value of type {type(path).__name__}.")
     text = os.fsdecode(path)
     if not text:
         raise InputError("load takes a path or a URL, and this one is empty.")

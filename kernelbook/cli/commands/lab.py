@@ -28,10 +28,9 @@ def command(arguments: tuple[str, ...]) -> None:
     changed is never overwritten; delete it to get a fresh copy. Other options, such as --port
     and --no-browser, go to JupyterLab.
     """
-    from jupyter_server.serverapp import ServerApp
     from jupyterlab.labapp import LabApp
 
-    named, options = _split_arguments(arguments, {*ServerApp.flags, *LabApp.flags})
+    named, options = _split_arguments(arguments, LabApp.flags)
     folder = Path(os.path.expanduser(named or DEFAULT_FOLDER)).absolute()  # noqa: PTH111
     _report(folder, refresh_copies(paths.NOTEBOOKS, folder))
     _prefer_this_python()

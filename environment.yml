@@ -1,0 +1,32 @@
+# From the root of a checkout:
+#   conda env create -f environment.yml && conda activate kernelbook && kernelbook lab
+name: kernelbook
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - anywidget>=0.9.13
+  - click>=8.1
+  - gguf>=0.17
+  - greenlet>=3.0
+  - ipykernel>=6.29
+  - ipywidgets>=8.1
+  - jupyterlab>=4.2
+  - matplotlib-base>=3.9
+  - ml_dtypes>=0.5
+  - nbformat>=5.10
+  - numba>=0.61
+  - numpy>=2.0
+  - packaging>=23
+  - pillow>=10.1
+  - platformdirs>=4.0
+  - plotly>=6.0
+  - safetensors>=0.4
+  - tqdm>=4.66
+  # The hub extra.
+  - huggingface_hub>=0.30
+  - requests>=2.31
+  - pip
+  - pip:
+      - --editable .
