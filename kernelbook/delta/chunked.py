@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernelbook.core.arrays import Floats, as_integer
+from kernelbook.core.arrays import Array, Floats, as_integer
 from kernelbook.core.trace import Recorder
 from kernelbook.delta.options import check_switches
 from kernelbook.delta.problem import Head, Problem
@@ -79,7 +79,7 @@ def run_chunk(chunk: Head, record: Recorder, config: ChunkedConfig) -> tuple[Flo
     return out, state
 
 
-def decays_between(g: Floats, *, divide: bool) -> Floats:
+def decays_between(g: Floats, *, divide: bool) -> Array:
     """[i, j, channel]: the share of token j's write that is left at token i, for j <= i."""
     if divide:
         since_start = np.cumprod(np.exp(g), axis=0)

@@ -5,6 +5,7 @@ and each vector of k, q or the gate is loaded once for all the rows of the group
 """
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -56,9 +57,8 @@ class RowGroup:
             changed = change(loaded, column)
             self._store(changed, column, lanes)
             sums = unit.add(sums, self._mask(unit.multiply(changed, probe_lanes), lanes))
-            where = {"rows": self.rows, "column": column, "lanes": lanes}
-            held = {"loaded": loaded, "probe": probe_lanes, "changed": changed, "sums": sums}
-            unit.record.step(name, **where, **held)
+            held: dict[str, Any] = {"loaded": loaded, "probe": probe_lanes, "changed": changed}
+            unit.record.step(name, rows=self.rows, column=column, lanes=lanes, sums=sums, **held)
         return unit.reduce(sums)
 
     def _dot(self, probe: Floats) -> Floats:

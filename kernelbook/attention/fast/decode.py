@@ -13,6 +13,7 @@ from kernelbook.attention.fast.products import Products, element
 from kernelbook.core.arrays import Floats
 from kernelbook.jit import cpu, simd
 from kernelbook.jit.compiler import helper
+from kernelbook.jit.memory import CACHE_LINE
 
 ROWS = 4
 KEY_TILE = 64
@@ -36,56 +37,64 @@ def query_slot(dim: int, row: int) -> int:
 
 
 @helper
-def key_part(keys: Floats, key: int, dim: int) -> Any:
-    """A few dimensions of one key, for every row. Past the last key it repeats that key."""
+def four_keys(keys: Floats, key: int, queries: Floats, first: int, stop: int, depth: int) -> Any:
+    """[key, row, dim % 4]: products summed over dimensions `first` to `stop`, `depth` at a time.
+
+    Past the last key it repeats that key, which keeps its reads inside the array.
+    """
     count, d = keys.shape
-    at = min(key, count - 1) * d + dim
-    if dim + DEPTH <= d:
-        return for_each_row(simd.load(keys, at, DEPTH))
-    return for_each_row(simd.load_first(keys, at, DEPTH, d - dim))
+    at0, at1 = key * d, min(key + 1, count - 1) * d
+    at2, at3 = min(key + 2, count - 1) * d, min(key + 3, count - 1) * d
+    s0 = s1 = s2 = s3 = simd.zeros(np.float32, SQUARE)
+    for dim in range(first, stop, DEPTH):
+        simd.prefetch(keys, at0 + KEY_TILE * d + 4 * dim)
+        square = simd.load(queries, dim * ROWS, SQUARE)
+        s0 = simd.fma(square, for_each_row(simd.load_first(keys, at0 + dim, DEPTH, depth)), s0)
+        s1 = simd.fma(square, for_each_row(simd.load_first(keys, at1 + dim, DEPTH, depth)), s1)
+        s2 = simd.fma(square, for_each_row(simd.load_first(keys, at2 + dim, DEPTH, depth)), s2)
+        s3 = simd.fma(square, for_each_row(simd.load_first(keys, at3 + dim, DEPTH, depth)), s3)
+    return simd.join(simd.join(s0, s1), simd.join(s2, s3))
 
 
 @helper
 def score(keys: Floats, queries: Floats, scale: Any, scores: Floats) -> None:
     count, d = keys.shape
+    whole = d - d % DEPTH
     for key in range(0, count, 4):
-        s0 = s1 = s2 = s3 = simd.zeros(np.float32, SQUARE)
-        for dim in range(0, d, DEPTH):
-            simd.prefetch(keys, (key + KEY_TILE) * d + 4 * dim)
-            square = simd.load(queries, dim * ROWS, SQUARE)
-            s0 = simd.fma(square, key_part(keys, key, dim), s0)
-            s1 = simd.fma(square, key_part(keys, key + 1, dim), s1)
-            s2 = simd.fma(square, key_part(keys, key + 2, dim), s2)
-            s3 = simd.fma(square, key_part(keys, key + 3, dim), s3)
-        sums = simd.join(simd.join(s0, s1), simd.join(s2, s3))
+        # Given a constant depth, the compiler turns the masked loads into plain ones.
+        sums = four_keys(keys, key, queries, np.int64(0), whole, np.int64(DEPTH))
+        if whole < d:
+            sums += four_keys(keys, key, queries, whole, d, d - whole)
         pairs = evens(sums) + odds(sums)
         simd.store(scores, key * ROWS, (half_evens(pairs) + half_odds(pairs)) * scale)
 
 
 @helper
-def value_part(values: Floats, key: int, dim: int) -> Any:
-    d = values.shape[1]
-    if dim + WIDTH <= d:
-        return simd.load(values, key * d + dim, WIDTH)
-    return simd.load_first(values, key * d + dim, WIDTH, d - dim)
+def four_rows(values: Floats, weights: Floats, dim: int, width: int) -> Any:
+    """[row, dim]: each row's weighted sum of `width` dimensions of the values."""
+    count, d = values.shape
+    s0 = s1 = s2 = s3 = simd.zeros(np.float32, WIDTH)
+    for key in range(count):
+        for line in range(0, WIDTH, CACHE_LINE // 4):
+            simd.prefetch(values, KEY_TILE * (d + dim) + key * WIDTH + line)
+        part = simd.load_first(values, key * d + dim, WIDTH, width)
+        s0 = simd.fma(part, element(weights, key * ROWS), s0)
+        s1 = simd.fma(part, element(weights, key * ROWS + 1), s1)
+        s2 = simd.fma(part, element(weights, key * ROWS + 2), s2)
+        s3 = simd.fma(part, element(weights, key * ROWS + 3), s3)
+    return simd.join(simd.join(s0, s1), simd.join(s2, s3))
 
 
 @helper
 def accumulate(values: Floats, weights: Floats, rescale: Any, outs: Floats) -> None:
-    count, d = values.shape
+    d = values.shape[1]
     for dim in range(0, d, WIDTH):
-        s0 = s1 = s2 = s3 = simd.zeros(np.float32, WIDTH)
-        for key in range(count):
-            for line in range(0, WIDTH, 16):
-                simd.prefetch(values, KEY_TILE * (d + dim) + key * WIDTH + line)
-            part = value_part(values, key, dim)
-            s0 = simd.fma(part, element(weights, key * ROWS), s0)
-            s1 = simd.fma(part, element(weights, key * ROWS + 1), s1)
-            s2 = simd.fma(part, element(weights, key * ROWS + 2), s2)
-            s3 = simd.fma(part, element(weights, key * ROWS + 3), s3)
-        sums = transposed(simd.join(simd.join(s0, s1), simd.join(s2, s3)))
+        if dim + WIDTH <= d:
+            sums = four_rows(values, weights, dim, np.int64(WIDTH))
+        else:
+            sums = four_rows(values, weights, dim, d - dim)
         before = simd.load(outs, dim * ROWS, BLOCK)
-        simd.store(outs, dim * ROWS, simd.fma(before, for_each_dim(rescale), sums))
+        simd.store(outs, dim * ROWS, simd.fma(before, for_each_dim(rescale), transposed(sums)))
 
 
 PRODUCTS = Products(

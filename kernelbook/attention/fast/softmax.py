@@ -21,7 +21,7 @@ TOP, TOTAL = 0, 1
 
 
 class Masks(NamedTuple):
-    """What hides keys. An empty array stands for a mask that is absent."""
+    """What hides keys. At most one of the two arrays is not empty."""
 
     allowed: Bytes
     bias: Floats
@@ -30,31 +30,41 @@ class Masks(NamedTuple):
 
 def mask_reader(rows: int) -> Any:
     @helper
-    def column(mask: Array, batch: int, key: int, places: Array) -> Any:
-        """Each row's entry of the mask, for one key."""
+    def read_mask(
+        mask: Array, batch: int, places: Array, first: int, count: int, terms: Floats
+    ) -> None:
+        """Gather each row's entry of a mask, key by key. Bytes are booleans; floats are added."""
         _, head_stride, query_stride, _ = mask.strides
-        if head_stride == query_stride == 0:
-            return simd.splat(mask[batch, 0, 0, key], rows)
         offsets = simd.load(places, (HEAD, 0), rows) * (head_stride // mask.itemsize)
         offsets += simd.load(places, (QUERY, 0), rows) * (query_stride // mask.itemsize)
-        return simd.gather(mask, (batch, 0, 0, key), offsets)
+        for key in range(count):
+            if head_stride == query_stride == 0:
+                entries = simd.splat(mask[batch, 0, 0, first + key], rows)
+            else:
+                entries = simd.gather(mask, (batch, 0, 0, first + key), offsets)
+            term = simd.convert(entries, np.float32)
+            if mask.itemsize == 1:
+                term = simd.where(term == 0, HIDDEN, simd.zeros(np.float32, rows))
+            simd.store(terms, key * rows, term)
 
     @helper
     def read_masks(
-        masks: Masks, batch: int, places: Array, first: int, end: int, terms: Floats
+        masks: Masks, batch: int, places: Array, first: int, count: int, terms: Floats
     ) -> Any:
         """Fill `terms` with what the masks add to each score. Returns whether any key is seen."""
-        last_seen = simd.load(places, (QUERY, 0), rows) + (masks.offset - first)
-        last_seen = simd.convert(simd.minimum(last_seen, end - first), np.int32)
+        allowed, bias, offset = masks
+        if allowed.size:
+            read_mask(allowed, batch, places, first, count, terms)
+        elif bias.size:
+            read_mask(bias, batch, places, first, count, terms)
+        else:
+            for key in range(count):
+                simd.store(terms, key * rows, simd.zeros(np.float32, rows))
+        last_seen = simd.load(places, (QUERY, 0), rows) + (offset - first)
+        last_seen = simd.convert(simd.minimum(last_seen, count), np.int32)
         highest = simd.splat(HIDDEN, rows)
-        for key in range(end - first):
-            term = simd.zeros(np.float32, rows)
-            if masks.bias.size:
-                term = column(masks.bias, batch, first + key, places)
-            if masks.allowed.size:
-                allowed = column(masks.allowed, batch, first + key, places)
-                term = simd.where(allowed != 0, term, HIDDEN)
-            term = simd.where(last_seen >= key, term, HIDDEN)
+        for key in range(count):
+            term = simd.where(last_seen >= key, simd.load(terms, key * rows, rows), HIDDEN)
             simd.store(terms, key * rows, term)
             highest = simd.maximum(term, highest)
         return simd.any_lane(highest > HIDDEN)

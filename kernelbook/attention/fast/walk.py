@@ -83,9 +83,9 @@ def tile_visitor(products: Products) -> Any:
         end = min(first + key_tile, len(k), strip.places[QUERY, rows - 1] + masks.offset + 1)
         on_diagonal = end - 1 > strip.places[QUERY, 0] + masks.offset
         masked = on_diagonal or masks.allowed.size + masks.bias.size > 0
-        if masked and not read_masks(masks, batch, strip.places, first, end, terms):
-            return
         if end <= first:
+            return
+        if masked and not read_masks(masks, batch, strip.places, first, end - first, terms):
             return
         keys, values = k[first:end], v[first:end]
         score(keys, strip.queries, scale, scores)

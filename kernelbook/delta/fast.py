@@ -1,0 +1,178 @@
+"""The gated delta rule for this CPU.
+
+Each value row of the state evolves by itself. So prefill transposes the state, and every SIMD lane
+carries one row through the tokens: nothing is ever summed across lanes. A *strip* of rows stays in
+the nearest cache for a *block* of tokens, and one sweep over it both finishes a token and starts
+the next. With few tokens transposing costs more than it saves, so decode leaves rows as they lie.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from kernelbook.core.arrays import Floats
+from kernelbook.delta.problem import Head, Problem
+from kernelbook.jit import cpu, simd
+from kernelbook.jit.compiler import helper, kernel, reads, writes
+from kernelbook.jit.exp import exp
+from kernelbook.jit.memory import CACHE_LINE, aligned_zeros
+from kernelbook.jit.threads import in_parallel
+
+LANES = cpu.float_lanes()
+# A sweep keeps two sums of this width, which is enough to hide the latency of a multiply-add.
+STRIP = 4 * LANES
+BLOCK = 16
+MOST_DECODE_TOKENS = 3
+# A staged token. The probe is gate * key: what the state, before its decay, is dotted with.
+GATE, KEY, QUERY, PROBE = range(4)
+
+
+def run(problem: Problem) -> tuple[Floats, Floats]:
+    out, final = np.empty_like(problem.v), np.empty_like(problem.state)
+    inputs = (problem.q, problem.k, problem.v, problem.g, problem.beta, problem.state)
+    d, strip_count = problem.d, -(-problem.d // STRIP)
+    decoding = problem.tokens <= MOST_DECODE_TOKENS
+
+    def task(start: int, stop: int) -> None:
+        staged = aligned_zeros((BLOCK + 1, 4, strip_count * STRIP))
+        # Under each strip's d channels lies what it predicts for the next token.
+        strips = aligned_zeros((0 if decoding else strip_count, d + 1, STRIP))
+        run_heads(*inputs, out, final, staged, strips, start, stop)
+
+    in_parallel(task, problem.seqs * problem.heads, work=4 * out.size * d, pieces_per_thread=4)
+    return out, final
+
+
+@helper
+def load_part(array: Floats, index: Any, count: int) -> Any:
+    """A strip's worth of floats, or the `count` that are left. Masked moves can be slow."""
+    if count >= STRIP:
+        return simd.load(array, index, STRIP)
+    return simd.load_first(array, index, STRIP, count)
+
+
+@helper
+def store_part(array: Floats, index: Any, vector: Any, count: int) -> None:
+    if count >= STRIP:
+        simd.store(array, index, vector)
+    else:
+        simd.store_first(array, index, vector, count)
+
+
+@helper
+def stage(head: Head, token: int, staged: Floats) -> None:
+    """Lay one token's vectors side by side, with exp taken once for all the strips."""
+    d = head.k.shape[1]
+    for c in range(0, d, STRIP):
+        if head.g.shape[1] == 1:
+            log_gate = simd.splat(head.g[token, 0], STRIP)
+        else:
+            log_gate = load_part(head.g, (token, c), d - c)
+        gate, key = exp(log_gate), load_part(head.k, (token, c), d - c)
+        simd.store(staged, (GATE, c), gate)
+        simd.store(staged, (KEY, c), key)
+        simd.store(staged, (QUERY, c), load_part(head.q, (token, c), d - c))
+        simd.store(staged, (PROBE, c), gate * key)
+
+
+@helper
+def sweep(strip: Floats, staged: Floats, t: int, delta: Any) -> Any:
+    """Decay, write and read for token t, and predict for t + 1: one load, one store, four flops."""
+    read = prediction = simd.zeros(np.float32, STRIP)
+    for c in range(len(strip) - 1):
+        decayed = simd.load(strip, c * STRIP, STRIP) * staged[t, GATE, c]
+        written = simd.fma(delta, staged[t, KEY, c], decayed)
+        simd.store(strip, c * STRIP, written)
+        read = simd.fma(written, staged[t, QUERY, c], read)
+        prediction = simd.fma(written, staged[t + 1, PROBE, c], prediction)
+    return read, prediction
+
+
+@helper
+def predict(strip: Floats, probe: Floats) -> Any:
+    prediction = simd.zeros(np.float32, STRIP)
+    for c in range(len(strip) - 1):
+        prediction = simd.fma(simd.load(strip, c * STRIP, STRIP), probe[c], prediction)
+    return prediction
+
+
+@helper
+def run_block(
+    head: Head, first: int, row: int, strip: Floats, staged: Floats, scale: Any, out: Floats
+) -> None:
+    """Carry the strip that starts at `row` through the block of tokens that starts at `first`."""
+    tokens, d = out.shape
+    prediction = simd.load(strip, (d, 0), STRIP) if first else predict(strip, staged[0, PROBE])
+    for token in range(first, min(first + BLOCK, tokens)):
+        # A head's tokens lie too far apart for the CPU to guess, so ask for the next block.
+        for c in range(row, row + STRIP, CACHE_LINE // 4):
+            ahead = (token + BLOCK + 1, c)
+            simd.prefetch(head.q, ahead)
+            simd.prefetch(head.k, ahead)
+            simd.prefetch(head.g, ahead)
+            simd.prefetch(head.v, (token + 2, c))
+            simd.prefetch(out, (token + 2, c))
+        delta = (load_part(head.v, (token, row), d - row) - prediction) * head.beta[token]
+        read, prediction = sweep(strip, staged, token - first, delta)
+        store_part(out, (token, row), read * scale, d - row)
+    simd.store(strip, (d, 0), prediction)
+
+
+@helper
+def prefill(
+    head: Head, staged: Floats, strips: Floats, scale: Any, out: Floats, final: Floats
+) -> None:
+    tokens, d = out.shape
+    for row in range(d):
+        for c in range(d):
+            simd.store(strips, (row // STRIP, c, row % STRIP), simd.load(head.state, (row, c), 1))
+    for first in range(0, tokens, BLOCK):
+        for t in range(min(BLOCK + 1, tokens - first)):
+            stage(head, first + t, staged[t])
+        for n in range(len(strips)):
+            run_block(head, first, n * STRIP, strips[n], staged, scale, out)
+    for row in range(d):
+        for c in range(d):
+            simd.store(final, (row, c), simd.load(strips, (row // STRIP, c, row % STRIP), 1))
+
+
+@helper
+def decode(head: Head, token: int, staged: Floats, scale: Any, out: Floats, final: Floats) -> None:
+    """One token, a row at a time, with key channels in the lanes."""
+    d = len(final)
+    state = final if token else head.state
+    stage(head, token, staged)
+    for row in range(d):
+        prediction = read = simd.zeros(np.float32, STRIP)
+        for c in range(0, d, STRIP):
+            probe = simd.load(staged, (PROBE, c), STRIP)
+            prediction = simd.fma(load_part(state, (row, c), d - c), probe, prediction)
+        delta = (head.v[token, row] - simd.total(prediction)) * head.beta[token]
+        for c in range(0, d, STRIP):
+            decayed = load_part(state, (row, c), d - c) * simd.load(staged, (GATE, c), STRIP)
+            written = simd.fma(simd.load(staged, (KEY, c), STRIP), delta, decayed)
+            store_part(final, (row, c), written, d - c)
+            read = simd.fma(written, simd.load(staged, (QUERY, c), STRIP), read)
+        out[token, row] = simd.total(read) * scale
+
+
+_INPUTS = (*[reads(np.float32, 4)] * 4, reads(np.float32, 3), reads(np.float32, 4))
+
+
+@kernel(*_INPUTS, *[writes(np.float32, 4)] * 2, *[writes(np.float32, 3)] * 2, int, int)
+def run_heads(
+    q: Floats, k: Floats, v: Floats, g: Floats, beta: Floats, state: Floats,
+    out: Floats, final: Floats, staged: Floats, strips: Floats, start: int, stop: int,
+) -> None:  # fmt: skip
+    seqs, tokens, heads, d = v.shape
+    scale = np.float32(1 / np.sqrt(d))
+    for job in range(start, stop):
+        s, h = divmod(job, heads)
+        own_q = q[s // (seqs // len(q)), :, h % q.shape[2]]
+        own_k = k[s // (seqs // len(k)), :, h % k.shape[2]]
+        head = Head(own_q, own_k, v[s, :, h], g[s, :, h], beta[s, :, h], state[s, h])
+        if len(strips):
+            prefill(head, staged, strips, scale, out[s, :, h], final[s, h])
+        else:
+            for token in range(tokens):
+                decode(head, token, staged[0], scale, out[s, :, h], final[s, h])

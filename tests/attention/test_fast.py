@@ -1,0 +1,108 @@
+"""What is particular to the numba kernel: the edges of its tiles, its memory and its threads."""
+
+import os
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from kernelbook.attention import sdpa
+from kernelbook.attention.fast import decode, prefill
+from kernelbook.jit import threads
+from tests.support import assert_close, assert_same_bits
+
+# With two query heads for each head of K and V, these reach both kinds of strip.
+QUERIES = [1, 2, 3, prefill.ROWS // 2 + 1, prefill.ROWS * prefill.PRODUCTS.strips // 2 + 3]
+KEYS = [1, decode.KEY_TILE + 1, 2 * prefill.PRODUCTS.key_tile + 5]
+
+
+def inputs(queries, keys, d, *, batch=2, heads=4, kv_heads=2):
+    rng = np.random.default_rng(0)
+    q = rng.standard_normal((batch, heads, queries, d), np.float32)
+    return q, *rng.standard_normal((2, batch, kv_heads, keys, d), np.float32)
+
+
+def assert_matches_reference(*arrays, **options):
+    got = sdpa(*arrays, **options, return_lse=True)
+    expected = sdpa(*arrays, **options, return_lse=True, backend="reference")
+    for got_part, expected_part in zip(got, expected, strict=True):
+        assert_close(got_part, expected_part, atol=5e-6)
+
+
+@pytest.mark.parametrize("causal", [None, "top_left", "bottom_right"])
+@pytest.mark.parametrize("d", [1, 7, 64, 83])
+def test_edges_of_strips_tiles_and_vectors(causal, d):
+    for queries in QUERIES:
+        for keys in KEYS:
+            assert_matches_reference(*inputs(queries, keys, d), causal=causal)
+
+
+@pytest.mark.parametrize("queries", [1, QUERIES[-1]])
+@pytest.mark.parametrize("additive", [False, True])
+def test_edges_of_every_way_to_broadcast_a_mask(queries, additive):
+    rng, full = np.random.default_rng(1), (2, 4, queries, KEYS[-1])
+    for kept in np.ndindex(2, 2, 2, 2):
+        mask = rng.random(np.where(kept, full, 1)) < 0.6
+        mask[..., 1 : KEYS[-1] - 9] = False  # whole tiles to skip
+        if additive:
+            mask = np.where(mask, rng.standard_normal(mask.shape), -np.inf)
+        assert_matches_reference(*inputs(queries, KEYS[-1], 5), mask=mask, causal="bottom_right")
+
+
+@pytest.mark.parametrize("queries", [2, QUERIES[-1]])
+@pytest.mark.parametrize("poison", [np.nan, np.inf])
+@pytest.mark.parametrize("hidden_by", ["boolean", "additive", "causal"])
+def test_edges_a_bad_key_reaches_only_the_rows_that_see_it(queries, poison, hidden_by):
+    q, k, v = inputs(queries, KEYS[-1], 19)
+    seen = np.tri(queries, KEYS[-1], KEYS[-1] - queries, dtype=bool)
+    options = {
+        "boolean": {"mask": seen},
+        "additive": {"mask": np.where(seen, 0.0, -np.inf)},
+        "causal": {"causal": "bottom_right"},
+    }[hidden_by]
+    clean = sdpa(q, k, v, **options)
+    k[0, :, -1] = v[:, :, -1, -1] = poison
+    out = sdpa(q, k, v, **options)
+    assert_same_bits(out[:, :, :-1], clean[:, :, :-1])
+    assert not np.isfinite(out[:, :, -1, -1]).any()
+
+
+def test_a_long_sum_stays_accurate():
+    q, k, v = inputs(1, 100_000, 4, batch=1)
+    assert_close(sdpa(0 * q, k, 0 * v + 0.1), np.full(q.shape, 0.1), rtol=2e-5)
+
+
+def test_memory_beyond_the_output_does_not_grow_with_tokens(monkeypatch):
+    monkeypatch.setattr(threads, "_threads", 1)
+
+    def extra_bytes(tokens):
+        q, k, v = inputs(tokens, tokens, 8, batch=1, heads=1, kv_heads=1)
+        padding = np.arange(tokens) > 3
+        tracemalloc.start()
+        out, lse = sdpa(q, k, v, mask=padding, causal=True, return_lse=True)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return peak - out.nbytes - lse.nbytes
+
+    sdpa(*inputs(128, 1, 8))  # compiling allocates
+    assert extra_bytes(8192) < extra_bytes(128) + 4096 < 1_000_000
+
+
+def test_threads_and_simultaneous_callers_change_no_bit(monkeypatch):
+    arrays = inputs(300, 300, 32)
+    monkeypatch.setattr(threads, "_threads", 1)
+    alone = sdpa(*arrays, causal=True)
+    monkeypatch.setattr(threads, "_threads", 3)
+    with ThreadPoolExecutor(3) as pool:
+        for out in pool.map(lambda _: sdpa(*arrays, causal=True), range(3)):
+            assert_same_bits(out, alone)
+
+
+def test_on_a_generic_cpu():
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "edges"]
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stdout
