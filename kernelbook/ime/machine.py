@@ -9,7 +9,6 @@ instructions that only count loops and move pointers are left to Python.
 """
 
 from collections.abc import Mapping
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from kernelbook.core.trace import Recorder
 
 REGISTERS = 32
 REGISTER_BYTES = 32
-GROUPINGS = {"mf4": Fraction(1, 4), "mf2": Fraction(1, 2), "m1": 1, "m2": 2, "m4": 4, "m8": 8}
+GROUPINGS = {"mf4": 0.25, "mf2": 0.5, "m1": 1, "m2": 2, "m4": 4, "m8": 8}
 
 Address = tuple[str, int]
 

@@ -58,4 +58,4 @@ def _float_weights(w: Any) -> Array:
             "w is uint8. If these are stored blocks, name their format: "
             "kb.quant.QuantTensor(w, 'Q4_0'). If they are the weights, convert them to float32."
         )
-    return np.require(w, None if w.dtype in _STORED_FLOATS else np.float32, "CA")
+    return np.ascontiguousarray(w, w.dtype if w.dtype in _STORED_FLOATS else np.float32)

@@ -3,10 +3,13 @@
 import numpy as np
 
 from kernelbook.core.arrays import Array, Floats
+from kernelbook.jit.indirect import address_of
 from kernelbook.jit.threads import in_parallel
+from kernelbook.quant.fast import decoder
 from kernelbook.quant.multiply.activations import round_to_int8
+from kernelbook.quant.multiply.floats import float_decoder
 from kernelbook.quant.multiply.panels import Panels, panels_of
-from kernelbook.quant.multiply.tiles import TILE_ROWS, tile_kernel
+from kernelbook.quant.multiply.tiles import DECODER, TILE_ROWS, multiply_by_tiles
 from kernelbook.quant.tensor import QuantTensor
 
 # Reading and unpacking a weight costs about as much as using it for this many rows of x.
@@ -28,11 +31,19 @@ def matmul(x: Floats, w: QuantTensor | Array, out: Floats, int8: bool) -> None:
 
 def _by_tiles(x: Floats, w: QuantTensor | Array, out: Floats, work: float) -> None:
     if isinstance(w, QuantTensor):
-        multiply, stored = tile_kernel(w.format), w.data
+        decode, stored, block_bytes = (
+            decoder(w.format, streaming=False),
+            w.data,
+            w.format.block_bytes,
+        )
     else:
-        multiply, stored = tile_kernel(w.dtype), w.view(np.uint8)
-    tiles = -(-len(stored) // TILE_ROWS)
-    in_parallel(lambda start, stop: multiply(x, stored, out, start, stop), tiles, work=work)
+        decode, stored, block_bytes = float_decoder(w.dtype), w.view(np.uint8), w.itemsize
+    blocks, address = stored.reshape(len(stored), -1, block_bytes), address_of(decode, DECODER)
+    in_parallel(
+        lambda start, stop: multiply_by_tiles(x, blocks, address, out, start, stop),
+        -(-len(stored) // TILE_ROWS),
+        work=work,
+    )
 
 
 def _by_panels(x: Floats, panels: Panels, out: Floats, work: float) -> None:

@@ -1,0 +1,146 @@
+import dataclasses
+import linecache
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import kernelbook as kb
+from kernelbook.ime import ModelConfig, gemm, pack_activations, trace
+from kernelbook.ime.machine import Machine, fused_multiply_add
+from tests.ime.cases import RECORDINGS, activations, real_weights, recorded
+from tests.support import assert_same_bits
+
+
+def test_the_switch_loses_the_last_columns_of_four_row_tiles_only():
+    a, w = activations(5, 32), real_weights("Q4_0", 21, 32)
+    whole = gemm(a, w, backend="model")
+    lossy = trace(a, w, config=ModelConfig(lose_last_columns=True)).result
+    lost = np.zeros((5, 21), bool)
+    lost[:4, 16:] = True
+    np.testing.assert_array_equal(np.isnan(lossy), lost)
+    assert_same_bits(lossy[~lost], whole[~lost])
+
+
+def test_seven_rows_take_one_big_tile_and_three_wasteful_ones():
+    run = trace(pack_activations(activations(7, 64)), real_weights("Q4_0", 32, 64))
+    assert (run.counters["4x16 tiles"], run.counters["1x16 tiles"]) == (2, 6)
+    assert run.counters["vmadot"] == len(run.of_kind("vmadot")) == 8 * 2 * 16
+    assert run.counters["products issued"] == 128 * run.counters["vmadot"]
+    assert run.counters["products needed"] == 7 * 32 * 64
+    assert run.counters["bytes loaded from B"] == 2 * 2 * (288 + 32) + 6 * 2 * 288
+    assert run.counters["instructions"] == len(run.steps)
+    assert "model" in run.ran_on
+
+
+def test_the_kernels_use_the_production_registers():
+    run = trace(activations(5, 32), real_weights("Q4_1", 16, 32))
+    operands = [step["text"].removeprefix("vmadot ") for step in run.of_kind("vmadot")]
+    quads = [(run, q) for run in range(2) for q in range(4)]
+    assert operands[:8] == [f"v{16 + 2 * q}, v{10 + r}, v{2 + 4 * r + q}" for r, q in quads]
+    assert operands[-8:] == [f"v{16 + 2 * q}, v{14 + r}, v{4 * r + q}" for r, q in quads]
+    gathers = [step["writes"] for step in run.of_kind("vrgather.vv")]
+    assert gathers == [(v,) for v in (12, 13, 14, 15, 8, 9, 10, 11)]
+
+
+def test_a_step_tells_what_changed_and_which_line_did_it():
+    run = trace(pack_activations(activations(5, 32)), real_weights("Q4_1", 21, 32))
+    for before, step in zip(run.steps, run.steps[1:], strict=False):
+        changed = np.flatnonzero((before["v"] != step["v"]).any(axis=1))
+        assert set(changed) <= set(step["writes"])
+        assert "m." in linecache.getline(step.line.path, step.line.number)
+
+
+@pytest.mark.parametrize("name", ["Q4_0", "Q4_1"])
+def test_stale_registers_never_reach_the_result(monkeypatch, name):
+    a, w = activations(5, 64), real_weights(name, 21, 64)
+    expected, start = gemm(a, w, backend="model"), Machine.__init__
+
+    def start_dirty(self, *arguments):
+        start(self, *arguments)
+        self.v[:] = np.random.default_rng(0).integers(256, size=self.v.shape)
+
+    monkeypatch.setattr(Machine, "__init__", start_dirty)
+    assert_same_bits(gemm(a, w, backend="model"), expected)
+
+
+@pytest.mark.parametrize("size", [1e-44, 1e-38, 1e-36, 3e38])
+def test_both_quantisers_agree_at_the_ends_of_float32(size):
+    a = (np.random.default_rng(0).uniform(-1, 1, (5, 32)) * size).astype(np.float32)
+    w = real_weights("Q4_0", 16, 32)
+    assert_same_bits(gemm(a, w, backend="model"), gemm(pack_activations(a), w, backend="model"))
+
+
+def test_tracing_does_not_change_the_result():
+    case, w = recorded(RECORDINGS[2])
+    assert_same_bits(trace(case["a"], w).result, case["c"])
+
+
+def test_trace_refuses_what_it_cannot_record():
+    a, w = activations(1, 32), real_weights("Q4_0", 16, 32)
+    with pytest.raises(kb.KernelbookError, match="records no steps"):
+        trace(a, w, backend="numba")
+    with pytest.raises(kb.KernelbookError, match="ModelConfig"):
+        trace(a, w, config={"lose_last_columns": True})
+    with pytest.raises(kb.KernelbookError, match="True or False"):
+        ModelConfig(lose_last_columns="no")
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        ModelConfig().lose_last_columns = True
+
+
+def test_fma_rounds_once_where_float64_would_round_twice():
+    a, b, c = np.float32([[1 + 2**-12], [1 + 2**-12], [2**-80]])
+    assert np.float32(a.astype(float) * b + c) == 1 + 2**-11
+    assert fused_multiply_add(a, b, c) == np.float32(1 + 2**-11 + 2**-23)
+
+
+@given(st.lists(st.floats(-(2.0**20), 2.0**20, width=32), min_size=3, max_size=3))
+def test_fma_is_the_nearest_float32(numbers):
+    a, b, c = map(Fraction, numbers)
+    (got,) = fused_multiply_add(*np.float32(numbers)[:, None])
+    neighbours = np.nextafter(got, np.float32([-np.inf, np.inf]))
+    gaps = [abs(Fraction(float(value)) - (a * b + c)) for value in (got, *neighbours)]
+    assert gaps[0] == min(gaps)
+
+
+@pytest.mark.parametrize(
+    ("setting", "vl"),
+    [
+        ((32, "m8"), 64),
+        ((32, "mf2"), 4),
+        ((8, "mf4"), 8),
+        ((8, "m1", 24), 24),
+        ((8, "m1", 99), 32),
+    ],
+)
+def test_vsetvli_grants_what_fits(setting, vl):
+    assert Machine().vsetvli(*setting) == vl
+
+
+def test_tails_and_masked_lanes_keep_their_values():
+    m = Machine({"x": np.arange(4, dtype=np.int32)})
+    m.vsetvli(32, "m1")
+    m.vmv_v_i(1, 9)
+    m.vmv_s_x(0, 0xF0)
+    m.vsetvli(32, "m1", 7)
+    m.vle(1, ("x", -16), masked=True)
+    assert m.v[1].view(np.int32).tolist() == [9, 9, 9, 9, 0, 1, 2, 9]
+
+
+@pytest.mark.parametrize(
+    ("setting", "instruction", "message"),
+    [
+        ((32, "m4"), lambda m: m.vclear(2, "i"), "multiple of 4"),
+        ((8, "m1"), lambda m: m.vmadot(17, 0, 1), "even register"),
+        ((8, "mf2"), lambda m: m.vmadot(16, 0, 1), "whole registers"),
+        ((8, "m1"), lambda m: m.vle(0, ("x", 1)), "leaves 'x'"),
+        ((8, "m1"), lambda m: m.vsetvli(8, "m3"), "grouping"),
+    ],
+)
+def test_illegal_instructions_are_refused(setting, instruction, message):
+    m = Machine({"x": np.zeros(32, np.uint8)})
+    m.vsetvli(*setting)
+    with pytest.raises(kb.KernelbookError, match=message):
+        instruction(m)
