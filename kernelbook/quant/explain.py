@@ -1,6 +1,7 @@
 """The worked arithmetic of a weight, read off its format's tree."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,6 +32,10 @@ class Line:
     bits: tuple[int, ...] = ()
 
     def __str__(self) -> str:
+        return self.text
+
+    @cached_property
+    def text(self) -> str:
         parts = (self.name, self.formula, self.numbers, spell(self.value))
         return " = ".join(dict.fromkeys(part for part in parts if part))
 

@@ -9,7 +9,7 @@ import numpy as np
 from kernelbook.core.arrays import Array, Bytes
 from kernelbook.quant.describe.expression import Node
 
-_NUMPY: dict[str, Callable[..., Any]] = {
+OPERATIONS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -46,7 +46,7 @@ def evaluate(nodes: Sequence[Node], blocks: Bytes) -> dict[Node, Array]:
             elif node.op == "lookup":
                 result = node.source.values[tuple(operands)]
             else:
-                result = _NUMPY[node.op](*operands)
+                result = OPERATIONS[node.op](*operands)
             results[node] = result.astype(np.float32 if node.is_float else np.int32, copy=False)
     return results
 

@@ -1,0 +1,27 @@
+"""Pictures and widgets. Each function returns a `View`: display it, or `.save(path)` it."""
+
+from importlib import import_module
+from typing import Any
+
+# Each family lists its views in its own `__all__`, and is imported when one is first wanted.
+_FAMILIES = ("quant", "files", "encode", "workbench", "attention", "warp", "delta", "ime")
+
+
+def _families() -> Any:
+    from importlib.util import find_spec
+
+    return (import_module(f"{__name__}.{f}") for f in _FAMILIES if find_spec(f"{__name__}.{f}"))
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return __dir__()
+    if not name.startswith("_"):
+        for family in _families():
+            if name in getattr(family, "__all__", ()):
+                return getattr(family, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(name for family in _families() for name in getattr(family, "__all__", ()))

@@ -1,0 +1,179 @@
+"""The controls that lead to one block: file, tensor, format and block number."""
+
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kernelbook import quant
+from kernelbook.core.arrays import Bytes, Floats, as_float32
+from kernelbook.core.errors import InputError
+from kernelbook.core.names import printable
+from kernelbook.files import Model, Tensor, load
+from kernelbook.files.samples import SAMPLE_TENSORS, sample
+from kernelbook.quant import FORMATS, Format, QuantTensor
+from kernelbook.show.controls import Controls
+
+OWN_NUMBERS = "your own numbers"
+_STARTING_NUMBERS = "0.9, -0.4, 0.25, 0.1, -0.05, 0.6, -1.2, 0"
+
+
+@dataclass(frozen=True)
+class ChosenBlock:
+    fmt: Format
+    data: Bytes
+    origin: str
+    # The numbers that were encoded, where they are known.
+    original: Floats | None = None
+
+
+@dataclass(frozen=True)
+class BlockRequest:
+    """What the caller asked for. The reader's controls start from it."""
+
+    source: Any = None
+    tensor: str | None = None
+    fmt: Format | None = None
+    block: int = 0
+    formats: Sequence[Format] = tuple(FORMATS.values())
+
+
+def choose_block(ui: Controls, request: BlockRequest) -> ChosenBlock:
+    source = request.source
+    if source is None or isinstance(source, str | os.PathLike):
+        location = ui.text("file", os.fspath(source or "")).strip().strip("\"'")
+        if not location:
+            return _from_sample(ui, request)
+        if ui.state.get("location") != location or ui.changed("file"):
+            ui.state.update(model=load(location), location=location)
+        source = ui.state["model"]
+    if isinstance(source, Model):
+        source = ui.choice("tensor", source.tensors, request.tensor or _first_of_interest(source))
+    if not isinstance(source, Tensor | QuantTensor):
+        source = np.atleast_1d(as_float32(source, "The weights"))
+    return _from_weights(ui, request, source)
+
+
+def _first_of_interest(model: Model) -> str | None:
+    matrices = [t for t in model.tensors.values() if t.ndim > 1 and t.size and not t.problem]
+    return next(
+        (t.name for t in matrices if t.type in FORMATS), matrices[0].name if matrices else None
+    )
+
+
+def _choose_format(ui: Controls, request: BlockRequest, usual: Format | None) -> Format:
+    first = request.fmt or usual or request.formats[0]
+    options = {fmt.name: fmt for fmt in (*request.formats, usual or first, first)}
+    return ui.choice("format", options, first.name)
+
+
+def _from_sample(ui: Controls, request: BlockRequest) -> ChosenBlock:
+    name = ui.choice("tensor", [*SAMPLE_TENSORS, OWN_NUMBERS], request.tensor)
+    fmt = _choose_format(ui, request, None)
+    if name == OWN_NUMBERS:
+        return _encoded(
+            fmt, _parse_numbers(ui.text("numbers", _STARTING_NUMBERS), fmt), "Your numbers"
+        )
+    floats = sample(tensor=name)
+    number, place = _choose_number(ui, request, floats.shape, fmt)
+    original = floats.reshape(-1, fmt.block_size)[number]
+    origin = f"SmolLM2-135M-Instruct, a sample of {name}, {place}"
+    if FORMATS.get(fmt.name) is not fmt:
+        return _encoded(fmt, original, origin)
+    data = sample(fmt, tensor=name).blocks[number]
+    return ChosenBlock(fmt, data, f"{origin}, encoded by ggml", original)
+
+
+def _from_weights(ui: Controls, request: BlockRequest, weights: Any) -> ChosenBlock:
+    if isinstance(weights, Tensor):
+        weights.read_bytes(0, 0)  # an unreadable tensor says why
+        stored = FORMATS.get(weights.type)
+        name = f"{printable(weights.file, 60)}, {printable(weights.name, 80)}"
+    else:
+        stored, name = getattr(weights, "format", None), "Your tensor"
+    shape = weights.shape or (1,)
+    by_preference = sorted(request.formats, key=lambda fmt: fmt.name not in ("Q4_0", "Q4_K"))
+    usual = stored or next(
+        (f for f in by_preference if shape[-1] % f.block_size == 0), by_preference[0]
+    )
+    # Each tensor opens in the format that it is stored in.
+    if ui.state.setdefault("weights_name", name) != name or ui.changed("file"):
+        ui.state["weights_name"] = name
+        if not ui.changed("format"):
+            ui.move("format", usual.name)
+    fmt = _choose_format(ui, request, usual)
+    if isinstance(weights, np.ndarray) and weights.ndim == 1 and 0 < len(weights) < fmt.block_size:
+        return _encoded(fmt, _padded(weights, fmt), "Your numbers, then zeros")
+    number, place = _choose_number(ui, request, shape, fmt)
+    run = _run_of(weights, number * fmt.block_size, fmt.block_size)
+    if fmt is stored:
+        return ChosenBlock(fmt, run.blocks[0], f"{name}, {place}, as stored")
+    flat = np.asarray(run, np.float32).ravel()
+    skip = number * fmt.block_size % _stored_block_size(weights)
+    return _encoded(fmt, flat[skip : skip + fmt.block_size], f"{name}, {place}")
+
+
+def _stored_block_size(weights: Any) -> int:
+    if isinstance(weights, Tensor) and weights.storage:
+        return weights.storage.block_size
+    return weights.format.block_size if isinstance(weights, QuantTensor) else 1
+
+
+def _run_of(weights: Any, start: int, count: int) -> Any:
+    """The stored blocks that cover a run of weights. Nothing else is read."""
+    size = _stored_block_size(weights)
+    first, stop = start // size, math.ceil((start + count) / size)
+    if isinstance(weights, Tensor):
+        return weights.blocks(first, stop)
+    if isinstance(weights, QuantTensor):
+        return QuantTensor(weights.blocks[first:stop], weights.format)
+    return weights.reshape(-1)[first:stop]
+
+
+def _choose_number(
+    ui: Controls, request: BlockRequest, shape: tuple[int, ...], fmt: Format
+) -> tuple[int, str]:
+    length, size = shape[-1], fmt.block_size
+    if not math.prod(shape):
+        raise InputError(f"A tensor of shape {shape} has no weights to show.")
+    if length % size:
+        fitting = [name for name, other in FORMATS.items() if length % other.block_size == 0]
+        raise InputError(
+            f"{fmt.name} needs rows that are a multiple of {size} weights, and these have {length}. "
+            f"Formats that fit: {', '.join(fitting) or 'none'}."
+        )
+    number = ui.number("block", 0, math.prod(shape) // size - 1, request.block)
+    row, column = divmod(number * size, length)
+    return number, f"row {row}, columns {column}–{column + size - 1}"
+
+
+def _encoded(fmt: Format, original: Floats, origin: str) -> ChosenBlock:
+    data = quant.quantize(original, fmt).blocks[0]
+    return ChosenBlock(fmt, data, f"{origin}, encoded by kernelbook", original)
+
+
+def _padded(numbers: Floats, fmt: Format) -> Floats:
+    return np.pad(numbers, (0, fmt.block_size - len(numbers)))
+
+
+def _parse_numbers(text: str, fmt: Format) -> Floats:
+    spellings: Mapping[int, str] = str.maketrans("−[]();", "-     ")
+    numbers = []
+    for word in filter(None, re.split(r"[,\s]+", text.translate(spellings))):
+        try:
+            numbers.append(float(word))
+        except ValueError:
+            raise InputError(
+                f"'{printable(word, 30)}' is not a number. Type some like 0.5, -1, 2e-3."
+            ) from None
+    if not 0 < len(numbers) <= fmt.block_size:
+        raise InputError(
+            f"A {fmt.name} block takes 1 to {fmt.block_size} numbers (zeros fill the rest), "
+            f"and there are {len(numbers)}."
+        )
+    with np.errstate(over="ignore"):
+        return _padded(np.array(numbers, np.float32), fmt)

@@ -1,0 +1,196 @@
+"""The float explorer: one number as bits, in each of the small float types."""
+
+import math
+from itertools import groupby
+
+import numpy as np
+
+from kernelbook.core.errors import InputError
+from kernelbook.core.floats import FLOAT_TYPES, FloatType, get_float_type
+from kernelbook.core.names import printable
+from kernelbook.show.controls import Controls
+from kernelbook.show.quant.float_parts import float_arithmetic, float_roles
+from kernelbook.show.scene import Cells, Curve, Frame, Link, Scene, Series, Text
+from kernelbook.show.view import View
+
+_HALF_WIDTH = 430
+
+
+def floats(value: float = 0.1, *, type: str = "fp16") -> View:
+    """See `value` in fp32, fp16, bf16, E2M1, UE4M3 or E8M0. Click a bit to flip it."""
+    first = get_float_type(type).name
+    return View(lambda ui: _draw(ui, str(value), first))
+
+
+def _draw(ui: Controls, first_value: str, first_type: str) -> Scene:
+    kind: FloatType = ui.choice("type", FLOAT_TYPES, first_type)
+    flipped = None
+    if ui.click and ui.state.get("type") is kind:
+        flipped = ui.state["bits"] ^ (1 << (kind.width - 1 - ui.click.cell))
+        ui.move("value", repr(float(kind.decode(flipped))))
+    text = ui.text("value", first_value)
+    try:
+        value = float(text.replace("−", "-"))
+    except ValueError:
+        raise InputError(f"'{printable(text, 30)}' is not a number. Try 0.1, -3 or 6e-8.") from None
+    if (bits := _encode(kind, value) if flipped is None else flipped) is None:
+        raise InputError(f"{kind.name} cannot hold {text}: it has {_lack(value)}.")
+    ui.state.update(type=kind, bits=bits)
+    return float_scene(kind, bits, value)
+
+
+def _lack(value: float) -> str:
+    return "no NaN" if math.isnan(value) else "no sign" if value < 0 else "no zero"
+
+
+def _encode(kind: FloatType, value: float) -> int | None:
+    """The nearest value's bits, or None where the type has nothing of the kind."""
+    bits = int(kind.encode(value))
+    no_nan = math.isnan(value) and not np.isnan(kind.decode(bits))
+    no_zero = value == 0 and not kind.has_subnormals
+    return (
+        None
+        if no_nan or no_zero or (value < 0 and not kind.sign_bits)
+        else bits & (2**kind.width - 1)
+    )
+
+
+def float_bits(kind: FloatType, bits: int, *, id: str = "bits", title: str = "") -> Cells:
+    return Cells(
+        id,
+        list(f"{bits:0{kind.width}b}"),
+        title=title,
+        role=float_roles(kind),
+        column_labels=range(kind.width - 1, -1, -1),
+        cell=(40, 28),
+    )
+
+
+def float_scene(kind: FloatType, bits: int, wanted: float) -> Scene:
+    stored = float(kind.decode(bits))
+    lines = _field_lines(kind, bits)
+    notes = [
+        *((line, role) for role, line in lines.items()),
+        f"value = {float_arithmetic(kind, bits)}",
+    ]
+    links = [
+        Link(
+            {"bits": [cell for cell, _ in run]},
+            note=[(lines[role], role), "Click a bit to flip it."],
+        )
+        for role, run in groupby(enumerate(float_roles(kind)), lambda pair: pair[1])
+    ]
+    rows = [
+        [float_bits(kind, bits)],
+        [Text("notes", notes)],
+        [_neighbours(kind, bits, wanted), _precision(kind, stored)],
+        [_every_type(wanted)],
+    ]
+    row = list(FLOAT_TYPES).index(kind.name)
+    return Scene(
+        f"{kind.name}: {kind.width} bits, used for {kind.used_for}",
+        [Frame(_verdict(kind, stored, wanted), rows, lit={"types": range(5 * row, 5 * row + 5)})],
+        links=links,
+        legend={role: role for role in lines},
+        footer="Rounded to the nearest value, ties to even, by ml_dtypes on this CPU.",
+        clickable=["bits"],
+    )
+
+
+def _field_lines(kind: FloatType, bits: int) -> dict[str, str]:
+    sign, exponent, mantissa = kind.split(bits)
+    meaning = f"a factor of 2^({exponent} − {kind.bias})"
+    if exponent == 0 and kind.has_subnormals:
+        meaning = f"subnormal: no leading 1, and the factor stays at 2^(1 − {kind.bias})"
+    lines = {
+        "sign": f"sign = {sign}: {'negative' if sign else 'positive'}",
+        "exponent": f"exponent = {exponent}: {meaning if np.isfinite(kind.decode(bits)) else 'special'}",
+        "mantissa": f"mantissa = {mantissa}: that many {1 << kind.mantissa_bits}ths".replace(
+            "2ths", "halves"
+        ),
+    }
+    return {role: line for role, line in lines.items() if role in float_roles(kind)}
+
+
+def _verdict(kind: FloatType, stored: float, wanted: float) -> str:
+    if stored == wanted or math.isnan(wanted):
+        return f"{kind.name} holds {wanted:.9g} exactly."
+    if abs(wanted) > kind.largest:
+        return f"{wanted:.9g} is beyond the largest {kind.name}, {kind.largest:.6g}, and becomes {stored:.6g}."
+    if abs(wanted) < kind.smallest:
+        return f"{wanted:.9g} is below the smallest {kind.name}, {kind.smallest:.3g}, and becomes {stored:.3g}."
+    return f"The nearest {kind.name} to {wanted:.9g} is {stored:.9g}, which is {_error(stored, wanted)} away."
+
+
+def _error(stored: float, wanted: float) -> str:
+    if stored == wanted:
+        return "exact"
+    share = abs((stored - wanted) / wanted) if wanted else math.inf
+    return f"{100 * share:.3g}%" if math.isfinite(share) else "lost"
+
+
+def _neighbours(kind: FloatType, bits: int, wanted: float) -> Curve:
+    last = int(kind.encode(kind.largest))
+    own = min(bits & (2 ** (kind.width - kind.sign_bits) - 1), last)
+    patterns = np.arange(max(0, own - 8), min(last, own + 8) + 1)
+    values = kind.decode(patterns)
+    # Neighbours of a wide type differ in digits that a tick has no room for.
+    base = float(kind.decode(own)) if kind.mantissa_bits > 3 else 0.0
+    series = [
+        Series(values - base, x=patterns - own, kind="points", role="mantissa", label="storable"),
+        Series(
+            [kind.decode(own) - base], x=[0], kind="points", role="ink", label="stored", radius=4
+        ),
+    ]
+    if values[0] <= abs(wanted) <= values[-1]:
+        line = [abs(wanted) - base] * len(patterns)
+        series.append(Series(line, x=patterns - own, kind="dashed", role="wrong", label="wanted"))
+    return Curve(
+        "neighbours",
+        series,
+        title="Its neighbours",
+        x_label="bit pattern, counted from the stored one",
+        y_label="distance from stored" if base else "magnitude",
+        width=_HALF_WIDTH,
+        height=210,
+    )
+
+
+def _precision(kind: FloatType, stored: float) -> Curve:
+    powers = 2.0 ** np.arange(math.log2(kind.smallest), math.floor(math.log2(kind.largest)) + 1)
+    values = np.unique(np.concatenate([powers, kind.decode(kind.encode(powers[1:]) - 1)]))
+    values = values[values < kind.largest]
+    gaps = kind.decode(kind.encode(values) + 1) - values
+    return Curve(
+        "precision",
+        [Series(100 * gaps / values, x=values, role="exponent")],
+        title="The gap to the next value, over the whole range",
+        x_label="magnitude (dashed: the stored value)",
+        y_label="gap, % of the value",
+        log_x=True,
+        log_y=True,
+        cursor=abs(stored),
+        width=_HALF_WIDTH,
+        height=210,
+    )
+
+
+def _every_type(wanted: float) -> Cells:
+    def row(kind: FloatType) -> list[str]:
+        bits = _encode(kind, wanted)
+        stored = math.nan if bits is None else float(kind.decode(bits))
+        held = (
+            [_lack(wanted), "lost"] if bits is None else [f"{stored:.9g}", _error(stored, wanted)]
+        )
+        shape = f"{kind.sign_bits} + {kind.exponent_bits} + {kind.mantissa_bits}"
+        return [shape, f"{kind.smallest:.3g}", f"{kind.largest:.6g}", *held]
+
+    return Cells(
+        "types",
+        [row(kind) for kind in FLOAT_TYPES.values()],
+        title="The same number in every type",
+        role=["idle", "idle", "idle", "mantissa", "mantissa"],
+        row_labels=list(FLOAT_TYPES),
+        column_labels=["sign + exp. + mantissa", "smallest", "largest", "stored", "error"],
+        cell=(165, 19),
+    )

@@ -1,0 +1,176 @@
+"""A matrix of cells: numbers on a heatmap, or labels coloured by role."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernelbook.core.arrays import Array
+from kernelbook.core.errors import InputError
+from kernelbook.core.names import printable
+from kernelbook.show.scene.marks import FULL_WIDTH, TINT, Drawing, number_text, text_width
+
+MOST_CELLS = 128 * 128
+_LABEL_SIZE = 10
+_GROUP_GAP = 4
+
+
+@dataclass(frozen=True)
+class Box:
+    """An outline around a tile of cells."""
+
+    rows: range
+    columns: range
+    role: str = "ink"
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """`values` is a matrix (or one row) of numbers or strings. Cells are numbered row by row.
+
+    `role` is one colour role, or one for each cell, where "" leaves the cell out.
+    `shade` is "magnitude" (the role's colour, deeper for larger), "signed" (blue for positive and
+    red for negative) or "flat". `largest` fixes the deepest shade, so that frames compare.
+    Cells shrink from `cell` to fit `width` and `height`, and drop text that no longer fits.
+    Labels are row or column numbers if True; `groups` leaves a gap every (rows, columns).
+    """
+
+    id: str
+    values: ArrayLike
+    _: KW_ONLY
+    title: str = ""
+    role: Any = "weight"
+    shade: Literal["magnitude", "signed", "flat"] = "magnitude"
+    largest: float | None = None
+    texts: Any = None
+    row_labels: Sequence[object] | bool = True
+    column_labels: Sequence[object] | bool = True
+    x_label: str = ""
+    y_label: str = ""
+    cell: tuple[float, float] = (46, 20)
+    width: float = FULL_WIDTH
+    height: float = 440
+    groups: tuple[int, int] = (0, 0)
+    boxes: Sequence[Box] = ()
+
+    def draw(self) -> Drawing:
+        values = np.atleast_2d(np.asarray(self.values))
+        if values.ndim != 2 or values.size > MOST_CELLS:
+            raise InputError(
+                f"A picture holds a matrix of up to {MOST_CELLS:,} cells, not shape "
+                f"{values.shape}. Choose a smaller shape, or draw a slice."
+            )
+        rows, columns = values.shape
+        row_labels = (
+            _labels(self.row_labels, rows) if rows > 1 or self.row_labels is not True else []
+        )
+        column_labels = _labels(self.column_labels, columns)
+        drawing = Drawing()
+        top = drawing.title(self.title) + 14 * bool(self.x_label) + 14 * bool(column_labels)
+        label_width = max(
+            (text_width(t, _LABEL_SIZE, mono=True) + 6 for t in row_labels), default=0
+        )
+        left = 16 * bool(self.y_label) + label_width + 2
+        xs, across = _positions(columns, left, self.cell[0], self.width - left, self.groups[1])
+        ys, down = _positions(rows, top + 2, self.cell[1], self.height, self.groups[0])
+        right, bottom = xs.max(initial=left) + across, ys.max(initial=top) + down
+
+        size = 11 if down >= 17 and across >= 40 else 10 if down >= 14 and across >= 18 else 9
+        room = int((across - 2) / (0.603 * size)) if down >= 10 else 0
+        gap = 1 if min(across, down) >= 7 else 0
+        roles, opacity = self._colours(values)
+        drawing.grid(
+            xs,
+            ys,
+            (across - gap, down - gap),
+            per_row=columns,
+            roles=roles,
+            opacity=opacity,
+            texts=self._texts(values, room),
+            size=size,
+            shaded=self.shade != "flat" and _is_numeric(values),
+        )
+        for box in self.boxes:
+            if len(tall := ys[box.rows.start : box.rows.stop]) and len(
+                wide := xs[box.columns.start : box.columns.stop]
+            ):
+                extent = (wide[-1] - wide[0] + across, tall[-1] - tall[0] + down)
+                drawing.rect(wide[0] - gap / 2, tall[0] - gap / 2, *extent, box.role)
+
+        faint: dict[str, Any] = {"size": _LABEL_SIZE, "role": "faint"}
+        for i in _thinned(row_labels, _LABEL_SIZE + 1, down):
+            drawing.text(
+                left - 5, ys[i] + down / 2, row_labels[i], anchor="end", mono=True, **faint
+            )
+        widest = max((text_width(t, _LABEL_SIZE, mono=True) for t in column_labels), default=0)
+        for i in _thinned(column_labels, widest + 3, across):
+            x = xs[i] + across / 2
+            drawing.text(x, top - 6, column_labels[i], anchor="middle", mono=True, **faint)
+        if self.x_label:
+            drawing.text(left, top - 7 - 14 * bool(column_labels), self.x_label, **faint)
+            right = max(right, left + text_width(self.x_label, _LABEL_SIZE))
+        if self.y_label:
+            bottom = max(bottom, top + text_width(self.y_label, _LABEL_SIZE))
+            drawing.text(
+                6, (top + bottom) / 2, self.y_label, anchor="middle", upright=True, **faint
+            )
+        drawing.width, drawing.height = max(drawing.width, right + 2), bottom + 2
+        return drawing
+
+    def _colours(self, values: Array) -> tuple[list[str], ArrayLike]:
+        roles = np.broadcast_to(np.asarray(self.role, object), values.shape).ravel()
+        if self.shade == "flat" or not _is_numeric(values):
+            return roles.tolist(), TINT
+        numbers = values.astype(np.float64).ravel()
+        sizes = np.where(np.isfinite(numbers), np.abs(numbers), 0)
+        depth = np.minimum(sizes / (self.largest or sizes.max(initial=0) or 1), 1)
+        # A role that was given as idle or absent is not overruled by the value.
+        free = (roles != "") & (roles != "idle")
+        if self.shade == "signed":
+            roles = np.where(free, np.where(numbers < 0, "negative", "positive"), roles)
+        broken = free & (np.isnan(numbers) | (numbers == np.inf))
+        roles = np.where(broken, "wrong", np.where(free & (numbers == -np.inf), "idle", roles))
+        opacity = np.where(roles == "idle", 0.15, np.where(broken, 0.7, 0.07 + 0.58 * depth))
+        return roles.tolist(), opacity
+
+    def _texts(self, values: Array, room: int) -> list[str]:
+        if not room or self.texts is False:
+            return []
+        shown = values if self.texts is None else np.broadcast_to(self.texts, values.shape)
+        if _is_numeric(shown):
+            return [number_text(value, room) for value in shown.astype(np.float64).ravel().tolist()]
+        texts = [printable(text) for text in shown.ravel().tolist()]
+        if room < 4:
+            return [text if len(text) <= room else "" for text in texts]
+        return [printable(text, room) for text in texts]
+
+
+def _is_numeric(values: Array) -> bool:
+    return values.dtype.kind not in "USO"
+
+
+def _labels(given: Sequence[object] | bool, count: int) -> list[str]:
+    labels = (range(count) if given else ()) if isinstance(given, bool) else given
+    return [printable(label, 40) for label in labels][:count]
+
+
+def _positions(
+    count: int, start: float, wanted: float, room: float, group: int
+) -> tuple[Array, float]:
+    index = np.arange(count)
+    gaps = index // group if group else 0 * index
+    gap = min(_GROUP_GAP, room / 4 / max(1, gaps.max(initial=0)))
+    pitch = min(wanted, (room - 2 - gap * gaps.max(initial=0)) / max(count, 1))
+    return start + pitch * index + gap * gaps, pitch
+
+
+def _thinned(labels: list[str], needed: float, pitch: float) -> list[int]:
+    """The labels to show: all, or every second, fourth, ... so that none overlap."""
+    stride = 2 ** max(0, math.ceil(math.log2(needed / pitch)))
+    present = [i for i, label in enumerate(labels) if label]
+    if len(present) > 1 and min(np.diff(present)) >= stride:
+        return present
+    return [i for i in present if (i - present[0]) % stride == 0]

@@ -1,0 +1,159 @@
+"""The five marks that both renderers know: grid, text, rect, line and dots.
+
+Panels lay themselves out here, in pixels from their top left, so the browser and matplotlib
+cannot disagree.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernelbook.core.names import match_name, printable
+from kernelbook.show.scene.roles import COLOURS, THEMES
+
+PAGE_WIDTH = 900
+MARGIN = 10
+FULL_WIDTH = PAGE_WIDTH - 2 * MARGIN
+TITLE_HEIGHT = 20
+TINT = 0.3
+_PAINTS = COLOURS.keys() | THEMES["light"].keys()
+_NARROW, _WIDE = frozenset(" .,:;!|'()[]ijlftrI-/"), frozenset("mwMW%@=×−+<>…→←#&")
+
+
+def text_width(text: str, size: float, *, mono: bool = False, bold: bool = False) -> float:
+    """A slight overestimate, made for DejaVu, the widest font that is likely to be used."""
+    if mono:
+        return 0.603 * size * len(text)
+    ems = sum(
+        0.36 if c in _NARROW else 0.9 if c in _WIDE else 0.7 if c.isupper() else 0.62 for c in text
+    )
+    return ems * size * (1.13 if bold else 1)
+
+
+def number_text(value: float, room: int = 8) -> str:
+    """A number in at most `room` characters, or nothing if even one digit will not fit."""
+    if not math.isfinite(value):
+        candidates: Iterable[str] = ["NaN" if math.isnan(value) else "∞" if value > 0 else "-∞"]
+    elif value == int(value) and len(whole := str(int(value))) <= room:
+        candidates = [whole]
+    else:
+        candidates = _spellings(value)
+    return next((text for text in candidates if len(text) <= room), "").replace("-", "−")
+
+
+def _spellings(value: float) -> Iterable[str]:
+    for digits in (4, 3, 2, 1):
+        text = f"{value:.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+        yield text
+        if digits <= 2 and text.lstrip("-").startswith("0."):
+            yield text.replace("0.", ".", 1)
+    mantissa, exponent = f"{value:.0e}".split("e")
+    yield f"{mantissa}e{int(exponent)}"
+
+
+def paint(role: str) -> str:
+    return role if role in _PAINTS else match_name(role, sorted(_PAINTS), "colour role")
+
+
+def _pixels(values: ArrayLike) -> Any:
+    return np.round(np.asarray(values, np.float64), 1).tolist()
+
+
+@dataclass
+class Drawing:
+    """A panel's marks and size. Its grid, if it has one, holds the cells that can be pointed at."""
+
+    width: float = 0
+    height: float = 0
+    marks: list[dict[str, Any]] = field(default_factory=list)
+    # Where hovering may write other lines in place of the panel's own.
+    notes: dict[str, Any] | None = None
+
+    def title(self, title: str) -> float:
+        """Head the panel, and return the y at which its body starts."""
+        if not title:
+            return 0
+        self.text(0, 9, title, size=12, bold=True)
+        self.width = max(self.width, text_width(printable(title), 12, bold=True))
+        return TITLE_HEIGHT
+
+    def text(
+        self,
+        x: float,
+        y: float,
+        text: object,
+        *,
+        size: float = 11,
+        anchor: str = "start",
+        role: str = "ink",
+        mono: bool = False,
+        bold: bool = False,
+        upright: bool = False,
+    ) -> None:
+        """`y` is the middle of the line. `upright` text reads from bottom to top."""
+        mark = {"mark": "text", "x": round(float(x), 1), "y": round(float(y), 1)}
+        mark |= {"text": printable(text), "size": size, "anchor": anchor, "role": paint(role)}
+        styles = {"mono": mono, "bold": bold, "upright": upright}
+        self.marks.append(mark | {name: True for name, wanted in styles.items() if wanted})
+
+    def rect(
+        self, x: float, y: float, width: float, height: float, role: str, *, fill: float = 0
+    ) -> None:
+        """Filled with opacity `fill`, or outlined if that is 0."""
+        box = [round(float(number), 1) for number in (x, y, width, height)]
+        self.marks.append({"mark": "rect", "box": box, "role": paint(role), "fill": fill})
+
+    def line(
+        self, points: ArrayLike, role: str, *, width: float = 1.8, dashed: bool = False
+    ) -> None:
+        mark = {"mark": "line", "points": _pixels(points), "role": paint(role), "width": width}
+        self.marks.append(mark | {"dashed": dashed})
+
+    def dots(self, points: ArrayLike, role: str, *, radius: float = 3) -> None:
+        self.marks.append(
+            {"mark": "dots", "points": _pixels(points), "role": paint(role), "radius": radius}
+        )
+
+    def grid(
+        self,
+        xs: ArrayLike,
+        ys: ArrayLike,
+        cell: tuple[float, float],
+        *,
+        per_row: int,
+        roles: Sequence[str],
+        opacity: ArrayLike,
+        texts: Sequence[str] = (),
+        size: float = 11,
+        shaded: bool = False,
+    ) -> None:
+        """Cell i is at `xs[i % len(xs)]`, `ys[i // per_row]`. One with no role is not there."""
+        numbers = {role: n for n, role in enumerate(dict.fromkeys(roles))}
+        self.marks.append(
+            {
+                "mark": "grid",
+                "xs": _pixels(xs),
+                "ys": _pixels(ys),
+                "cell": _pixels(cell),
+                "perRow": per_row,
+                "palette": [paint(role) if role else "" for role in numbers],
+                "roles": [numbers[role] for role in roles],
+                "percent": np.rint(100 * np.broadcast_to(opacity, len(roles))).astype(int).tolist(),
+                "texts": list(texts),
+                "size": size,
+                "shaded": shaded,
+            }
+        )
+
+
+class Panel(Protocol):
+    """Anything with an id that can lay itself out."""
+
+    @property
+    def id(self) -> str: ...
+
+    def draw(self) -> Drawing: ...
