@@ -47,11 +47,10 @@ def run(
 
 
 def run_head(head: Head, record: Recorder, config: ChunkedConfig) -> tuple[Floats, Floats]:
-    *inputs, state = head
-    out = np.empty_like(head.v)
+    out, state = np.empty_like(head.v), head.state
     for first in range(0, len(out), config.chunk_size):
         tokens = slice(first, first + config.chunk_size)
-        chunk = Head._make([*(x[tokens] for x in inputs), state])
+        chunk = head.part(tokens, state)
         record.step("chunk", first=first, tokens=len(chunk.v), state=state)
         out[tokens], state = run_chunk(chunk, record, config)
         record.count("sequential_steps")

@@ -87,7 +87,7 @@ class Thread:
         self.unit.copy(self.k, head.k[token])
         self.gate[: head.g.shape[1]] = np.exp(head.g[token])
         scale = 1 / np.sqrt(np.float32(d))
-        self.record.step("token", token=token, gate=self.gate[: head.g.shape[1]])
+        self.record.step("token", token=token, gate=self.gate, k=self.k, q=self.q)
         for rows in self.groups:
             group = RowGroup(self.unit, self.config, state, rows, d)
             prediction = group.decay_and_dot(self.gate, self.k, per_channel=per_channel)

@@ -20,6 +20,15 @@ class Head(NamedTuple):
     beta: Floats  # [tokens]
     state: Floats  # [d values, d keys]
 
+    def part(self, tokens: slice, state: Floats) -> "Head":
+        """Some of the tokens, starting from another state."""
+        return Head._make([*(x[tokens] for x in self[:-1]), state])
+
+    def arguments(self, heads: int = 1) -> list[Floats]:
+        """The arguments of `gated_delta_rule` for one sequence of this many equal heads."""
+        inputs = [np.stack([x] * heads, axis=1) for x in self[:-1]]
+        return [x[np.newaxis] for x in (*inputs, np.stack([self.state] * heads))]
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:

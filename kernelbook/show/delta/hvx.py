@@ -1,0 +1,80 @@
+"""The HVX kernel: its registers, its threads, and what its two tricks save."""
+
+from typing import Any
+
+from kernelbook.delta import HvxConfig, trace
+from kernelbook.delta.hvx import LARGEST_HEAD
+from kernelbook.delta.problem import Problem
+from kernelbook.show.controls import Controls
+from kernelbook.show.delta.hvx_registers import draw_registers
+from kernelbook.show.delta.hvx_timeline import draw_timeline
+from kernelbook.show.delta.inputs import Shown, choose_head, users_problem
+from kernelbook.show.scene import Cells, Curve, Frame, Scene, Series
+from kernelbook.show.view import View
+
+# The caption, and the config's `fuse_passes` and `row_group`, of each rung.
+_LADDER = {
+    "4 passes, 1 row": (False, 1),
+    "2 passes, 1 row": (True, 1),
+    "2 passes, 4 rows": (True, 4),
+    "2 passes, 8 rows": (True, 8),
+}
+_COUNTED = ("vector_loads", "vector_stores", "vector_multiplies", "vector_selects", "reductions")
+
+
+def delta_hvx(
+    q: Any = None, k: Any = None, v: Any = None, g: Any = None, beta: Any = None, state: Any = None
+) -> View:
+    """The model of the Hexagon kernel, on an example or on one head of your own arrays.
+
+    The `picture` control shows its "registers", its "threads" or its instruction "counts".
+    """
+    problem = users_problem(q, k, v, g, beta, state)
+    return View(lambda ui: _draw(ui, problem))
+
+
+def _draw(ui: Controls, problem: Problem | None) -> Scene:
+    pictures = {"registers": draw_registers, "threads": draw_timeline, "counts": _draw_counts}
+    draw = ui.choice("picture", pictures)
+    shown = choose_head(ui, problem, d=45, tokens=1, most_tokens=4, largest_head=LARGEST_HEAD)
+    return draw(ui, shown)
+
+
+def _draw_counts(ui: Controls, shown: Shown) -> Scene:
+    runs = [
+        trace(
+            *shown.head.arguments(),
+            config=HvxConfig(fuse_passes=fused, row_group=rows),
+            keep_steps=False,
+        )
+        for fused, rows in _LADDER.values()
+    ]
+    counts = [[run.counters[name] for name in _COUNTED] for run in runs]
+    loads = [row[0] for row in counts]
+    bars = Curve(
+        "loads",
+        [Series(loads, kind="bars", role="state")],
+        title="Vector loads",
+        x_ticks=list(_LADDER),
+        y_range=(0, 1.1 * loads[0]),
+        height=210,
+    )
+    table = Cells(
+        "counts",
+        counts,
+        role="state",
+        row_labels=list(_LADDER),
+        column_labels=[name.removeprefix("vector_") for name in _COUNTED],
+        cell=(150, 24),
+    )
+    caption = (
+        f"Fusing the passes saves {loads[0] - loads[1]:,} loads, and groups of 8 rows save "
+        f"{loads[1] - loads[3]:,} more; the multiplies stay the same."
+    )
+    tokens, d = shown.head.v.shape
+    return Scene(
+        "What fusing passes and grouping rows save",
+        [Frame(caption, [[bars], [table]])],
+        footer=f"Counted by {runs[0].ran_on}, for one head of size {d}; tokens: {tokens}. "
+        "These are instructions, not time.",
+    )

@@ -1,0 +1,135 @@
+"""Where the memory gives out: too many pairs, and a key that is too long."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelbook.core.arrays import Array
+from kernelbook.delta import trace
+from kernelbook.delta.examples import log_gates, unit_vectors
+from kernelbook.delta.memories import DELTA, LINEAR, SHARPNESS, SOFTMAX, likeness, remember
+from kernelbook.delta.problem import Head
+from kernelbook.show.controls import Controls
+from kernelbook.show.delta.inputs import choose_gate
+from kernelbook.show.delta.panels import SIGNS, matrix
+from kernelbook.show.scene import Curve, Frame, Scene, Series
+from kernelbook.show.scene.marks import number_text
+
+_STYLES: dict[str, dict[str, Any]] = {
+    DELTA: {"role": "state", "kind": "line"},
+    LINEAR: {"role": "accumulator", "kind": "dashed"},
+    SOFTMAX: {"role": "score", "kind": "line"},
+}
+_TRIALS = 16
+_REUSED_KEYS = 4
+
+
+def draw_pile(ui: Controls) -> Scene:
+    d = ui.slider("head size", 2, 64, 16)
+    most = ui.slider("pairs", 2, 256, 64)
+    distinct = _REUSED_KEYS if ui.toggle("reuse four keys") else most
+    per_channel, strength, beta = choose_gate(ui)
+    g = log_gates(most, d, strength, per_channel=per_channel)
+    counts = np.unique(np.geomspace(1, most, 14).round().astype(int))
+    recalls, sizes = zip(*(_recall(n, d, distinct, g, beta) for n in counts), strict=True)
+
+    def curve(id: str, x: Any, ys: dict[str, Any], **options: Any) -> Curve:
+        series = [Series(ys[name], x=x, **style) for name, style in _STYLES.items()]
+        return Curve(id, series, width=280, height=260, **options)
+
+    means = {name: [recall[name].mean() for recall in recalls] for name in _STYLES}
+    held = {name: [size[name] / 1024 for size in sizes] for name in _STYLES}
+    score: dict[str, Any] = {"y_range": (-0.2, 1.05), "y_label": "cosine with the right value"}
+    frames = []
+    for step, (n, recall) in enumerate(zip(counts, recalls, strict=True)):
+        along: dict[str, Any] = {"x_label": "pairs stored", "cursor": n, "log_x": True}
+        ages = {"x_label": "pairs stored since this one", "x_range": (0, min(most, distinct) - 1)}
+        row = [
+            curve("recall", counts, means, title="Mean recall", **along, **score),
+            curve("ages", None, recall, title=f"Recall by age, after {n}", **ages, **score),
+            curve("bytes", counts, held, title="Memory held", y_label="KiB", log_y=True, **along),
+        ]
+        scores = ", ".join(f"{name} {means[name][step]:.2f}" for name in _STYLES)
+        frames.append(Frame(f"Mean recall after {n} stored: {scores}.", [row]))
+    return Scene(
+        f"Recall and bytes as pairs pile up, at head size {d}",
+        frames,
+        legend={style["role"]: name for name, style in _STYLES.items()},
+        footer=f"Run by NumPy: the mean of {_TRIALS} trials with random unit keys and values. Only "
+        f"the delta rule has the gate and beta. Softmax attention scales its scores by {SHARPNESS} "
+        "and is given no positions. Bytes are for float32.",
+        start=-1,
+    )
+
+
+def _recall(
+    count: int, d: int, distinct: int, g: Array, beta: float
+) -> tuple[dict[str, Array], dict[str, int]]:
+    """Each memory's recall of every key's latest value, newest first; and its bytes."""
+    trials = []
+    live = np.arange(count)[::-1][:distinct]
+    for trial in range(_TRIALS):
+        keys = unit_vectors(count, d, seed=2 * trial)[np.arange(count) % distinct]
+        values = unit_vectors(count, d, seed=2 * trial + 1)
+        memories = remember(keys, values, keys[live], g[:count], beta)
+        trials.append([likeness(memory.answers, values[live]) for memory in memories.values()])
+    recall = dict(zip(memories, np.mean(trials, axis=0), strict=True))
+    return recall, {name: memory.bytes for name, memory in memories.items()}
+
+
+def draw_repeated_key(ui: Controls) -> Scene:
+    length = ui.slider("key length", 0.25, 2.5, 2.0, step=0.05)
+    tokens = ui.slider("tokens", 2, 64, 64)
+    beta = ui.slider("beta", 0.0, 2.0, 1.0, step=0.05)
+    strength = ui.slider("gate strength", 0.0, 3.0, 0.0, step=0.05)
+    answers, normalised = (_repeat(norm, tokens, beta, strength) for norm in (length, 1.0))
+    factor = np.exp(-strength) * (1 - beta * length**2)
+    verdict = (
+        "it neither grows nor shrinks"
+        if np.isclose(abs(factor), 1)
+        else "the state blows up"
+        if abs(factor) > 1
+        else "the state settles"
+    )
+    series = [
+        Series(abs(answers), role="wrong", label=f"key of length {length:g}"),
+        Series(abs(normalised), role="right", kind="dashed", label="the same key, normalised"),
+    ]
+    top = max(10, abs(answers).max())
+    curve = Curve(
+        "size",
+        series,
+        title="Size of the memory's answer, where the value is 1",
+        x_label="token",
+        y_label="|S k|",
+        log_y=True,
+        y_range=(0.01, 2 * top),
+        height=260,
+    )
+    first = matrix(
+        "answers",
+        np.stack([answers, normalised])[:, :10],
+        title="The first answers, S k",
+        row_labels=[f"length {length:g}", "normalised"],
+        cell=(78, 24),
+        largest=4,
+    )
+    caption = (
+        f"Each token multiplies what is left to correct by gate × (1 − β|k|²) = "
+        f"{number_text(np.round(factor, 3), 6)}, so {verdict}."
+    )
+    return Scene(
+        "One key and one value, written again and again",
+        [Frame(caption, [[curve], [first]])],
+        legend=SIGNS,
+        footer="Run by NumPy, in float64; float32 ends at 3.4e38.",
+    )
+
+
+def _repeat(length: float, tokens: int, beta: float, strength: float) -> Array:
+    """S k after each write of the value 1. Only the key's own direction matters, so d is 1."""
+    ones = np.ones((tokens, 1), np.float32)
+    key = length * ones
+    head = Head(key, key, ones, -strength * ones, beta * ones[:, 0], 0 * ones[:1])
+    steps = trace(*head.arguments(), backend="reference").of_kind("read")
+    return np.array([step["out"][0] for step in steps])

@@ -1,0 +1,170 @@
+"""A story of named keys and values, told to three memories."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelbook.core.arrays import Array
+from kernelbook.core.errors import InputError
+from kernelbook.core.names import printable
+from kernelbook.delta.examples import log_gates, unit_vectors
+from kernelbook.delta.memories import DELTA, LINEAR, SHARPNESS, SOFTMAX, Memory, remember
+from kernelbook.show.controls import Controls
+from kernelbook.show.delta.inputs import choose_gate
+from kernelbook.show.delta.panels import SIGNS, matrix
+from kernelbook.show.scene import Box, Cells, Frame, Scene
+from kernelbook.show.scene.marks import number_text
+
+STORY = "cat=red, dog=blue, owl=green, cat?, cat=gold, cat?, wait, wait, dog?"
+MOST_EVENTS, MOST_VALUES, MOST_KEYS, LONGEST_NAME = 40, 6, 12, 10
+_NAME = rf"([^=?]{{1,{LONGEST_NAME}}}?)"
+_WIDTH = 280
+
+
+class Event(NamedTuple):
+    """A key and a value store, a key alone asks, and neither waits."""
+
+    key: str = ""
+    value: str = ""
+
+
+def parse(story: object) -> list[Event]:
+    if not isinstance(story, str):
+        raise InputError(f"story must be text such as {STORY!r}, not {type(story).__name__}.")
+    events = [_event(words.strip()) for words in story.split(",") if words.strip()]
+    keys, values = _names(events)
+    if not values:
+        raise InputError("The story must store at least one pair, such as cat=red.")
+    for what, count, most in (
+        ("events", len(events), MOST_EVENTS),
+        ("keys", len(keys), MOST_KEYS),
+        ("values", len(values), MOST_VALUES),
+    ):
+        if count > most:
+            raise InputError(f"The story has {count} {what}, and the picture holds {most}.")
+    return events
+
+
+def _event(words: str) -> Event:
+    if words.casefold() == "wait":
+        return Event()
+    if found := re.fullmatch(rf"{_NAME}\s*(?:=\s*{_NAME}|\?)", words):
+        return Event(found[1], found[2] or "")
+    raise InputError(
+        f"Cannot read '{printable(words, 40)}'. Between commas, write key=value, key? or wait, "
+        f"with names of up to {LONGEST_NAME} characters."
+    )
+
+
+def _names(events: list[Event]) -> tuple[list[str], list[str]]:
+    keys = dict.fromkeys(event.key for event in events if event.key)
+    return list(keys), list(dict.fromkeys(event.value for event in events if event.value))
+
+
+def draw_named(ui: Controls, story: str) -> Scene:
+    events = parse(ui.text("story", story))
+    keys, values = _names(events)
+    d = ui.slider("head size", max(2, len(values)), 64, 6)
+    vectors = unit_vectors(len(keys), d)
+    if ui.choice("keys", ["perpendicular", "random"]) == "perpendicular":
+        # Only d keys can be perpendicular. Any more stay random.
+        vectors[:d] = np.linalg.qr(vectors[:d].T)[0].T
+    per_channel, strength, beta = choose_gate(ui)
+    g = log_gates(len(events), d, strength, per_channel=per_channel)
+    # Each value is a channel of its own, so an answer reads as an amount of each value.
+    k = np.array([vectors[keys.index(e.key)] if e.value else np.zeros(d) for e in events])
+    v = np.array([np.eye(d)[values.index(e.value)] if e.value else np.zeros(d) for e in events])
+    g[[bool(e.key and not e.value) for e in events]] = 0  # asking takes no time
+
+    margin = 2 + max(map(len, keys + values))
+    frames, latest = [], dict[str, str]()
+    for n, event in enumerate(events, 1):
+        memories = remember(k[:n], v[:n], vectors, g[:n], beta)
+        caption = _caption(event, latest, memories, keys, values)
+        if event.value:
+            latest[event.key] = event.value
+        stored = [e.value for e in events[:n] if e.value]
+        labels = [f"{'→ ' * (key == event.key)}{key}".rjust(margin) for key in keys]
+        boxes = [_box(keys.index(key), values.index(value)) for key, value in latest.items()]
+        rows = [
+            [_answers(name, memory, labels, values, boxes) for name, memory in memories.items()],
+            [_held(name, memory, values, stored, margin) for name, memory in memories.items()],
+        ]
+        frames.append(Frame(caption, rows))
+    return Scene(
+        "Three memories: what each answers, and what it holds",
+        frames,
+        legend=SIGNS,
+        footer="Each key's latest value is outlined. Run by NumPy. "
+        "Only the delta rule has the gate and beta. Softmax attention scales "
+        f"its scores by {SHARPNESS} and is given no positions. Bytes are for float32.",
+    )
+
+
+def _caption(
+    event: Event,
+    latest: dict[str, str],
+    memories: dict[str, Memory],
+    keys: list[str],
+    values: list[str],
+) -> str:
+    key, value = event
+    if not key:
+        return "A token passes with nothing to store: only the gate acts."
+    if value and key in latest:
+        return (
+            f"Overwrite {key}={latest[key]} with {value}: the delta rule subtracts before it adds."
+        )
+    if value:
+        return f"Store {key}={value}."
+    answers = (
+        f"{name}, {_words(m.answers[keys.index(key)], values)}" for name, m in memories.items()
+    )
+    return f"Ask for {key}: {'; '.join(answers)}."
+
+
+def _words(answer: Array, values: list[str]) -> str:
+    """The two values that an answer holds most of."""
+    amounts = np.round(answer[: len(values)], 2)
+    order = [n for n in np.argsort(-abs(amounts), kind="stable")[:2] if amounts[n]]
+    return " and ".join(f"{number_text(amounts[n], 5)} {values[n]}" for n in order) or "nothing"
+
+
+def _box(row: int, column: int) -> Box:
+    return Box(range(row, row + 1), range(column, column + 1))
+
+
+def _answers(
+    name: str, memory: Memory, keys: list[str], values: list[str], boxes: list[Box]
+) -> Cells:
+    return matrix(
+        name,
+        memory.answers[:, : len(values)],
+        title=name.capitalize(),
+        row_labels=keys,
+        column_labels=[printable(value, 30 // len(values) - 1) for value in values],
+        x_label="amount of each value answered",
+        boxes=boxes,
+        cell=(_WIDTH, 28),
+        width=_WIDTH,
+        largest=1,
+    )
+
+
+def _held(name: str, memory: Memory, values: list[str], stored: list[str], margin: int) -> Cells:
+    """Rows are named after values: the state's rows in use, or the value of each cached key."""
+    labels, axis = values, "key channel, in the rows in use"
+    if name == SOFTMAX:
+        labels, axis = stored, "the key cached with each value"
+    return matrix(
+        {DELTA: "state", LINEAR: "sum", SOFTMAX: "cache"}[name],
+        memory.held[: len(labels), : memory.answers.shape[1]],
+        title=f"holds {memory.bytes:,} bytes",
+        row_labels=[label.rjust(margin) for label in labels],
+        x_label=axis,
+        cell=(_WIDTH, 22),
+        width=_WIDTH,
+        height=200,
+        largest=1,
+    )
