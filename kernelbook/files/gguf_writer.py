@@ -85,7 +85,7 @@ def _describe(name: str, tensor: Any) -> tuple[int, tuple[int, ...], Iterable[By
         array = as_array(tensor, f"Tensor {name!r}")
         if array.dtype.byteorder == ">":
             array = array.astype(array.dtype.newbyteorder("<"))
-        storage = PLAIN_BY_DTYPE.get(array.dtype)
+        storage = PLAIN_BY_DTYPE.get(array.dtype.name)
         if storage is None:
             raise _no_such_type(name, str(array.dtype))
         type_name, shape, chunks = storage.name, array.shape, [array.ravel().view(np.uint8)]

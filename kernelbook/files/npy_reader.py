@@ -26,7 +26,7 @@ def open_npy(source: Source) -> Model:
     sizes, fortran_order, dtype, offset = _read_header(source)
     if dtype.hasobject:
         raise FileError(f"{source.location} holds pickled objects, which are never opened.")
-    storage = PLAIN_BY_DTYPE.get(dtype.newbyteorder("=") if dtype.kind in "biuf" else dtype)
+    storage = PLAIN_BY_DTYPE.get(dtype.name)
     if storage is None:
         raise FileError(f"{source.location} holds {printable(dtype, 80)}, not real numbers.")
     name = PurePath(source.name).stem

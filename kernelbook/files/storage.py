@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from kernelbook.core.arrays import Array, Bytes, Floats
@@ -37,26 +35,26 @@ class Storage:
         return blocks.reshape(data.shape)
 
 
-# Names are those of GGUF and safetensors, which agree. Only some have a GGUF type id.
-_NUMBERS: dict[str, tuple[Any, int | None]] = {
-    "F32": (np.float32, 0),
-    "F16": (np.float16, 1),
-    "BF16": (ml_dtypes.bfloat16, 30),
-    "F64": (np.float64, 28),
-    "I8": (np.int8, 24),
-    "I16": (np.int16, 25),
-    "I32": (np.int32, 26),
-    "I64": (np.int64, 27),
-    "U8": (np.uint8, None),
-    "U16": (np.uint16, None),
-    "U32": (np.uint32, None),
-    "U64": (np.uint64, None),
-    "BOOL": (np.bool_, None),
-    "F8_E4M3": (ml_dtypes.float8_e4m3fn, None),
-    "F8_E5M2": (ml_dtypes.float8_e5m2, None),
-    "F8_E4M3FNUZ": (ml_dtypes.float8_e4m3fnuz, None),
-    "F8_E5M2FNUZ": (ml_dtypes.float8_e5m2fnuz, None),
-    "F8_E8M0": (ml_dtypes.float8_e8m0fnu, None),
+# GGUF and safetensors agree on the names. Each has a dtype, a size and perhaps a GGUF type id.
+_NUMBERS = {
+    "F32": ("float32", 4, 0),
+    "F16": ("float16", 2, 1),
+    "BF16": ("bfloat16", 2, 30),
+    "F64": ("float64", 8, 28),
+    "I8": ("int8", 1, 24),
+    "I16": ("int16", 2, 25),
+    "I32": ("int32", 4, 26),
+    "I64": ("int64", 8, 27),
+    "U8": ("uint8", 1, None),
+    "U16": ("uint16", 2, None),
+    "U32": ("uint32", 4, None),
+    "U64": ("uint64", 8, None),
+    "BOOL": ("bool", 1, None),
+    "F8_E4M3": ("float8_e4m3fn", 1, None),
+    "F8_E5M2": ("float8_e5m2", 1, None),
+    "F8_E4M3FNUZ": ("float8_e4m3fnuz", 1, None),
+    "F8_E5M2FNUZ": ("float8_e5m2fnuz", 1, None),
+    "F8_E8M0": ("float8_e8m0fnu", 1, None),
 }
 
 # Where the float16 scales are, in the formats that llama.cpp's endian converter handles.
@@ -76,13 +74,16 @@ _ACTIVATION_BLOCKS = {
 }
 
 
-def _numbers(dtype: np.dtype, data: Bytes) -> Array:
-    if dtype == np.bool_:
+def _numbers(dtype: str, data: Bytes) -> Array:
+    if dtype == "bool":
         return data != 0
-    if dtype.type.__module__ == "numpy":
-        return data.view(dtype)
-    with np.errstate(invalid="ignore"):  # widening a signalling NaN
-        return data.view(dtype).astype(np.float32)
+    if dtype == "bfloat16":  # the top half of a float32
+        return np.left_shift(data.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
+    if dtype.startswith("float8"):
+        import ml_dtypes  # slower to import than a header is to read
+
+        return data.view(getattr(ml_dtypes, dtype)).astype(np.float32)
+    return data.view(dtype)
 
 
 def _scaled_codes(block: np.dtype, data: Bytes) -> Floats:
@@ -93,13 +94,11 @@ def _scaled_codes(block: np.dtype, data: Bytes) -> Floats:
     return weights.reshape(*data.shape[:-1], row_length)
 
 
-def _plain(name: str, dtype: np.dtype, type_id: int | None) -> Storage:
-    size = dtype.itemsize
-    return Storage(name, type_id, 1, size, partial(_numbers, dtype), ((0, size),))
-
-
-PLAIN = {name: _plain(name, np.dtype(kind), id_) for name, (kind, id_) in _NUMBERS.items()}
-PLAIN_BY_DTYPE = {np.dtype(kind): PLAIN[name] for name, (kind, _) in _NUMBERS.items()}
+PLAIN = {
+    name: Storage(name, type_id, 1, size, partial(_numbers, dtype), ((0, size),))
+    for name, (dtype, size, type_id) in _NUMBERS.items()
+}
+PLAIN_BY_DTYPE = {dtype: PLAIN[name] for name, (dtype, _, _) in _NUMBERS.items()}
 
 
 @cache

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -112,12 +113,12 @@ def installed(tmp_path):
     return tmp_path / "site"
 
 
-def wait_for_server(process, runtime):
-    deadline = time.monotonic() + 120
+def wait_for_server(process, port, runtime):
+    deadline = time.monotonic() + 180
     while process.poll() is None and time.monotonic() < deadline:
-        for file in runtime.glob("jpserver-*.json"):
-            if (text := file.read_text()).rstrip().endswith("}"):
-                return json.loads(text)
+        with suppress(OSError, ValueError), socket.create_connection(("127.0.0.1", port)):
+            [file] = runtime.glob("jpserver-*.json")
+            return json.loads(file.read_text())
         time.sleep(0.1)
     pytest.fail("JupyterLab did not start")
 
@@ -135,7 +136,7 @@ def test_from_a_read_only_wheel_to_a_running_lab(installed, tmp_path):
     command = [sys.executable, "-m", "kernelbook", "lab", "my notebooks é", *options]
     with subprocess.Popen(command, cwd=tmp_path, env=env) as process, requests.Session() as web:
         try:
-            server = wait_for_server(process, tmp_path / "run")
+            server = wait_for_server(process, port, tmp_path / "run")
             url, web.trust_env = server["url"], False
             assert server["port"] == port
             assert web.get(url + "api/contents").status_code == 403

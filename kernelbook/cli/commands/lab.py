@@ -41,7 +41,9 @@ def _split_arguments(
     arguments: Sequence[str], flags: Collection[str]
 ) -> tuple[str | None, list[str]]:
     """Tell the folder from an option's value. `flags` are the options that take no value."""
-    folders, options, awaits_value = [], [], False
+    folders: list[str] = []
+    options: list[str] = []
+    awaits_value = False
     for argument in arguments:
         is_option = argument.startswith("-")
         (options if is_option or awaits_value else folders).append(argument)

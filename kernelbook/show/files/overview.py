@@ -1,0 +1,140 @@
+"""The model map's picture: every tensor, and what each type adds up to."""
+
+from collections.abc import Mapping, Sequence
+
+from kernelbook.core.names import printable
+from kernelbook.files import Model, Tensor
+from kernelbook.files.summary import TypeTotal, spell_bytes, spell_shape, totals_by_type
+from kernelbook.show.files.arrangement import Table
+from kernelbook.show.files.tiles import Tiles, label_width
+from kernelbook.show.scene import Cells, Frame, Link, Panel, Scene, Text
+from kernelbook.show.scene.roles import CATEGORIES
+
+# Every model has several types side by side, so the colours most alike come last.
+_ROLES = [CATEGORIES[n] for n in (0, 1, 2, 3, 6, 7, 5, 4)]
+_COLUMNS = ("type", "tensors", "weights", "size", "share", "bits each")
+_HINT = "Point at a tensor for its size, or at a type for its tensors. Click a tensor to open it."
+
+
+def overview(model: Model, tables: Mapping[str, Table], below: Sequence[Panel]) -> Scene:
+    """`tables` hold the tensors to show, which may be only some of the model's."""
+    # Colours are chosen over the whole model, so that they stay put during a search.
+    ranked = (total.type for total in totals_by_type(model.tensors.values()))
+    roles = dict(zip(ranked, _ROLES, strict=False))
+    rows = [row for table in tables.values() for row in table.rows()]
+    totals = totals_by_type(tensor for row in rows for tensor in row)
+    gutter = max((label_width(t) for table in tables.values() for t in table.row_labels), default=0)
+    longest = max((sum(tensor.nbytes for tensor in row) for row in rows), default=0)
+    titles = {"layers": "Tensors in layers", "others": "Others" if len(tables) > 1 else "Tensors"}
+    panels: list[Sequence[Panel]] = [
+        [Tiles(name, table, titles[name], roles, max(gutter, 30), longest)]
+        for name, table in tables.items()
+    ]
+    if totals:
+        notes = Text("notes", _HINT, title="Under the pointer", width=400, mono=False)
+        panels.append([_types_panel(totals, roles), notes])
+    if model.problems:
+        panels.append([_problems_panel(model)])
+    name = model.location.replace("\\", "/").rstrip("/").rpartition("/")[2] or model.location
+    return Scene(
+        f"{printable(name, 80)}: {model.bits_per_weight:.2f} bits a weight",
+        [Frame(_caption(model, totals), [*panels, *([panel] for panel in below)])],
+        links=[*_tensor_links(tables), *_type_links(tables, totals)],
+        clickable=list(tables),
+        footer=f"From the {model.container} header alone. Bits a weight count the scales too.",
+    )
+
+
+def _caption(model: Model, totals: list[TypeTotal]) -> str:
+    count = sum(total.tensors for total in totals)
+    weights, nbytes = sum(t.weights for t in totals), sum(t.nbytes for t in totals)
+    if count == len(model.tensors):
+        return f"{weights:,} weights in {_tensors(count)} take {spell_bytes(nbytes)}."
+    if not count:
+        return "No tensor has that in its name or type."
+    return (
+        f"Found {count:,} of {_tensors(len(model.tensors))}: {spell_bytes(nbytes)}, which is "
+        f"{nbytes / (model.nbytes or 1):.1%} of the model, at {8 * nbytes / (weights or 1):.2f} "
+        "bits a weight."
+    )
+
+
+def _types_panel(totals: list[TypeTotal], roles: Mapping[str, str]) -> Cells:
+    listed, rest = totals[: len(_ROLES)], totals[len(_ROLES) :]
+    if rest:
+        sums = (sum(getattr(t, part) for t in rest) for part in ("tensors", "weights", "nbytes"))
+        listed.append(TypeTotal(f"{len(rest)} more", *sums))
+    whole = sum(total.nbytes for total in totals) or 1
+    texts = [
+        (
+            printable(total.type, 10),
+            f"{total.tensors:,}",
+            _spell_count(total.weights),
+            spell_bytes(total.nbytes),
+            f"{total.nbytes / whole:.1%}",
+            f"{total.bits_per_weight:.2f}",
+        )
+        for total in listed
+    ]
+    return Cells(
+        "types",
+        texts,
+        title="Types",
+        role=[[roles.get(total.type, "idle")] for total in listed],
+        row_labels=False,
+        column_labels=_COLUMNS,
+        cell=(74, 19),
+    )
+
+
+def _problems_panel(model: Model) -> Text:
+    problems = list(model.problems.items())
+    lines = [f"{_tensors(len(names))}: {problem}" for problem, names in problems[:3]]
+    lines += ["Point at the others for their reasons."] * (len(problems) > 3)
+    return Text("problems", lines, title="Unreadable, marked !", mono=False)
+
+
+def _tensor_links(tables: Mapping[str, Table]) -> list[Link]:
+    return [
+        Link({name: [number]}, note=_note(cell))
+        for name, table in tables.items()
+        for number, cell in enumerate(table.cells)
+        if cell
+    ]
+
+
+def _type_links(tables: Mapping[str, Table], totals: list[TypeTotal]) -> list[Link]:
+    row_of = {total.type: min(row, len(_ROLES)) for row, total in enumerate(totals)}
+    lit: dict[int, dict[str, list[int]]] = {}
+    for name, table in tables.items():
+        for number, cell in enumerate(table.cells):
+            for row in {row_of[tensor.type] for tensor in cell}:
+                lit.setdefault(row, {}).setdefault(name, []).append(number)
+    width = len(_COLUMNS)
+    rows = {row: {"types": range(row * width, (row + 1) * width)} for row in lit}
+    return [Link(rows[row], {**rows[row], **cells}) for row, cells in lit.items()]
+
+
+def _note(cell: list[Tensor]) -> list[str]:
+    first = cell[0]
+    name = printable(first.name, 96)
+    if len(cell) == 1:
+        size = f"{spell_bytes(first.nbytes)}, {first.bits_per_weight:.4g} bits a weight"
+        lines = [name, f"{printable(first.type, 16)}, {spell_shape(first.shape)}", size]
+    else:
+        lines = [f"{name} and {len(cell) - 1:,} more"] + [
+            f"{total.tensors:,} in {printable(total.type, 16)}: {spell_bytes(total.nbytes)}"
+            for total in totals_by_type(cell)[:3]
+        ]
+    return lines + [f"Unreadable: {t.problem}" for t in cell if t.problem][:1]
+
+
+def _tensors(count: int) -> str:
+    return f"{count:,} tensor{'s' * (count != 1)}"
+
+
+def _spell_count(count: int) -> str:
+    for size, unit in ((1e12, "T"), (1e9, "B"), (1e6, "M")):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count:,}"

@@ -1,0 +1,94 @@
+"""A table of tensors as a panel: a tile for each, coloured by type, and a bar for each row."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernelbook.core.names import printable
+from kernelbook.files import Tensor
+from kernelbook.files.summary import spell_bytes, totals_by_type
+from kernelbook.show.files.arrangement import Table
+from kernelbook.show.scene.marks import FULL_WIDTH, Drawing, text_width
+
+LONGEST_LABEL = 40
+_SIZE = 10
+_ROW = 17
+_BAR = 100
+_BAR_TEXT = 56
+_OPACITY = 0.55
+
+
+def label_width(label: str) -> float:
+    return text_width(printable(label, LONGEST_LABEL), _SIZE, mono=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    """`gutter` is the room for row labels, and `longest_bar` the bytes that fill a bar."""
+
+    id: str
+    table: Table
+    title: str
+    roles: Mapping[str, str]
+    gutter: float
+    longest_bar: int
+
+    def draw(self) -> Drawing:
+        drawing = Drawing(width=FULL_WIDTH)
+        left, bar_left = self.gutter + 8, FULL_WIDTH - _BAR - _BAR_TEXT
+        pitch = (bar_left - 12 - left) / self.table.columns
+        top = drawing.title(self.title) + 14 * bool(self.table.column_labels)
+        xs = left + pitch * np.arange(self.table.columns)
+        ys = top + _ROW * np.arange(len(self.table.row_labels))
+        drawing.grid(
+            xs,
+            ys,
+            (pitch - (pitch > 6), _ROW - 1),
+            per_row=len(xs),
+            roles=[self._role(cell) for cell in self.table.cells],
+            opacity=_OPACITY,
+            texts=[_text(cell, int((pitch - 2) / label_width("0"))) for cell in self.table.cells],
+            size=_SIZE,
+        )
+        if labels := self.table.column_labels:
+            every = math.ceil((max(map(label_width, labels)) + 3) / pitch)
+            for x, label in zip(xs[::every], labels[::every], strict=True):
+                drawing.text(
+                    x + pitch / 2, top - 7, label, size=_SIZE, anchor="middle", role="faint"
+                )
+            drawing.text(left - 6, top - 7, "layer", size=_SIZE, anchor="end", role="faint")
+            drawing.text(bar_left, top - 7, "size of the row", size=_SIZE, role="faint")
+        for y, label, row in zip(ys, self.table.row_labels, self.table.rows(), strict=True):
+            drawing.text(left - 6, y + 8, _ending(label), size=_SIZE, anchor="end", mono=True)
+            self._bar(drawing, bar_left, y, row)
+        drawing.height = ys[-1] + _ROW
+        return drawing
+
+    def _role(self, cell: list[Tensor]) -> str:
+        return self.roles.get(_main_type(cell), "idle") if cell else ""
+
+    def _bar(self, drawing: Drawing, x: float, y: float, row: list[Tensor]) -> None:
+        for total in totals_by_type(row):
+            length = _BAR * total.nbytes / (self.longest_bar or 1)
+            drawing.rect(x, y + 3, length, 10, self.roles.get(total.type, "idle"), fill=0.9)
+            x += length
+        size = spell_bytes(sum(tensor.nbytes for tensor in row))
+        drawing.text(x + 5, y + 8, size, size=_SIZE, role="faint")
+
+
+def _main_type(cell: list[Tensor]) -> str:
+    return cell[0].type if len(cell) == 1 else totals_by_type(cell)[0].type
+
+
+def _text(cell: list[Tensor], room: int) -> str:
+    mark = "!" * any(tensor.problem for tensor in cell)
+    full = printable(_main_type(cell)) + mark if cell else ""
+    return full if len(full) <= room else mark
+
+
+def _ending(label: str) -> str:
+    """Names differ most at their ends."""
+    shown = printable(label)
+    return shown if len(shown) <= LONGEST_LABEL else "…" + shown[1 - LONGEST_LABEL :]
