@@ -31,12 +31,10 @@ class Thread:
     thread_idx: Dim3
     warp: int
     lane: int
+    name: str
 
     def __str__(self) -> str:
-        return (
-            f"thread {spell(self.thread_idx)} (warp {self.warp}, lane {self.lane}) "
-            f"of block {spell(self.block_idx)}"
-        )
+        return self.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +78,9 @@ class Launch:
     def thread(self, number: int) -> Thread:
         block, thread = divmod(int(number), self.block_threads)
         warp, lane = divmod(thread, WARP_SIZE)
-        return Thread(
-            int(number), unravel(block, self.grid), unravel(thread, self.block), warp, lane
-        )
+        name = f"thread {spell(thread, self.block)} of block {spell(block, self.grid)}"
+        indices = unravel(block, self.grid), unravel(thread, self.block)
+        return Thread(int(number), *indices, warp, lane, f"{name} (warp {warp}, lane {lane})")
 
 
 def unravel(number: Any, sizes: Dim3) -> Any:
@@ -90,9 +88,10 @@ def unravel(number: Any, sizes: Dim3) -> Any:
     return number % sizes[0], number // sizes[0] % sizes[1], number // (sizes[0] * sizes[1])
 
 
-def spell(index: Dim3) -> str:
-    """(5, 0, 0) as 5, and (5, 2, 0) as (5, 2)."""
-    return str(index if index[2] else index[:2] if index[1] else index[0])
+def spell(number: int, sizes: Dim3) -> str:
+    """The index of a block or thread, with only the axes that the launch uses."""
+    index = unravel(number, sizes)
+    return str(index if sizes[2] > 1 else index[:2] if sizes[1] > 1 else index[0])
 
 
 def named_arguments(kernel: Any, arguments: tuple) -> dict[str, Any]:

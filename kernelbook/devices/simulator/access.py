@@ -156,7 +156,7 @@ def _unwritten(machine: Machine, info: ArrayInfo, slot: int, cell: int) -> Fault
         f"nothing has been written to {element(info.name, index)}. "
         f"On a GPU, {info.space} memory starts with whatever was there before."
     )
-    address = int(info.address + cell * info.dtype.itemsize) if info.space == "shared" else None
+    address = int(info.address_of(cell)) if info.space == "shared" else None
     sites = (machine.site(slot, "reads it"),)
     return Fault("unwritten read", summary, sites, info.name, index, address)
 

@@ -114,7 +114,7 @@ class Machine:
     def _fault_of(self, race: Race) -> Fault:
         info = race.accesses[0].buffer.info
         cell = race.cell % info.size
-        index, address = info.index_of(cell), info.address + cell * info.dtype.itemsize
+        index, address = info.index_of(cell), info.address_of(cell)
         sites = tuple(
             Site(self.launch.thread(self.numbers[slot]), _VERBS[use.action], use.line, use.step)
             for use, slot in zip(race.accesses, race.slots, strict=True)

@@ -27,6 +27,9 @@ class ArrayInfo:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def address_of(self, cells: Any) -> Any:
+        return self.address + cells * self.dtype.itemsize
+
     def index_of(self, cell: int) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(cell, self.shape)))
 

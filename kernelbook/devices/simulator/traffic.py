@@ -1,5 +1,7 @@
 """What one memory instruction costs each warp that runs it."""
 
+from typing import Any
+
 import numpy as np
 
 from kernelbook.core.arrays import Array
@@ -15,17 +17,24 @@ def sectors(slots: Array, addresses: Array) -> int:
     return len(_distinct(slots // WARP_SIZE, addresses // SECTOR_BYTES))
 
 
-def bank_conflicts(slots: Array, addresses: Array, itemsize: int) -> int:
-    """How many passes over shared memory the warps need beyond their first.
+def bank_of(addresses: Any) -> Any:
+    return addresses // BANK_BYTES % BANKS
 
-    A bank gives out one word in a pass, to as many lanes as want that word. Eight-byte values
-    are served half a warp at a time.
+
+def bank_words(slots: Array, addresses: Array, itemsize: int) -> Array:
+    """[warp, bank]: how many different words are wanted. A bank gives out one in each pass.
+
+    Lanes that want the same word share it. Eight-byte values go half a warp at a time.
     """
     groups = slots // (WARP_SIZE // 2 if itemsize > BANK_BYTES else WARP_SIZE)
     wanted = _distinct(groups, addresses // BANK_BYTES)
     banks = (wanted >> 32) * BANKS + (wanted & (BANKS - 1))
-    words = np.bincount(banks, minlength=(groups[-1] + 1) * BANKS)
-    passes = words.reshape(-1, BANKS).max(axis=1)
+    return np.bincount(banks, minlength=(groups[-1] + 1) * BANKS).reshape(-1, BANKS)
+
+
+def bank_conflicts(slots: Array, addresses: Array, itemsize: int) -> int:
+    """How many passes over shared memory the warps need beyond their first."""
+    passes = bank_words(slots, addresses, itemsize).max(axis=1)
     return int(passes.sum() - np.count_nonzero(passes))
 
 

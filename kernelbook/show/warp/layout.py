@@ -1,0 +1,47 @@
+"""Who holds what in the warp kernel. Each map is read from the addresses in a real run."""
+
+from typing import Any
+
+from kernelbook.show.controls import Controls
+from kernelbook.show.scene import Scene
+from kernelbook.show.view import View
+from kernelbook.show.warp import inputs
+from kernelbook.show.warp.butterfly import butterfly
+from kernelbook.show.warp.heads import head_map
+from kernelbook.show.warp.inputs import Setup
+from kernelbook.show.warp.registers import registers
+from kernelbook.show.warp.tile import key_tile
+
+_PARTS = ("query", "key tile", "output", "heads", "butterfly")
+
+
+def warp_layout(
+    q: Any = None,
+    k: Any = None,
+    v: Any = None,
+    *,
+    mask: Any = None,
+    causal: Any = None,
+    scale: float | None = None,
+    part: str = "query",
+) -> View:
+    """Point at an element to see its block, warp, lane and register in the warp kernel.
+
+    `part` is "query", "key tile", "output", "heads" or "butterfly". With no arrays, the controls
+    choose an example.
+    """
+    given = inputs.given_problem(q, k, v, mask=mask, causal=causal, scale=scale)
+
+    def draw(ui: Controls) -> Scene:
+        chosen = ui.choice("part", _PARTS, part)
+        problem = inputs.choose_problem(ui, given, heads=4 if part == "heads" else 1, queries=5)
+        setup = Setup.of(problem, **inputs.choose_sizes(ui))
+        if chosen == "heads":
+            return head_map(setup)
+        head = inputs.choose_index(ui, "head", problem.heads)
+        if chosen == "butterfly":
+            row = inputs.choose_index(ui, "row", problem.queries, problem.queries - 1)
+            return butterfly(ui, setup, head, row)
+        return key_tile(setup, head) if chosen == "key tile" else registers(setup, head, chosen)
+
+    return View(draw)

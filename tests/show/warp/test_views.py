@@ -1,0 +1,180 @@
+"""The warp views, as data."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import kernelbook as kb
+from kernelbook.attention.examples import MASKS, PRECISIONS, example
+from kernelbook.devices import cuda, float32
+from tests.support import assert_close
+
+
+def pointing(scene, panel, cell, frame=0):
+    """What lights up, and the note."""
+    links = scene.frames[frame].links
+    link = next(
+        link
+        for link in (scene.links if links is None else links)
+        if cell in np.ravel(link.when.get(panel, []))
+    )
+    lit = {name: sorted(np.ravel(cells)) for name, cells in (link.lit or link.when).items()}
+    return lit, link.note
+
+
+def current_line(source):
+    return source.lines[source.current - source.first].strip()
+
+
+def test_an_element_and_its_register_point_at_each_other():
+    q, k, v = example("random", queries=5, keys=2, head_size=80, heads=2)
+    scene = kb.show.warp_layout(q, k, v, scale=1.0).set(head=1).scene
+    lit, note = pointing(scene, "elements", 3 * 80 + 79)
+    assert "row 3, dimension 79] ↔ block (1, 1, 0), warp 1, lane 26, register query[1]" in note
+    (place,) = lit["registers"]
+    assert pointing(scene, "registers", place) == (lit, note)
+    assert scene.frames[0].panel("registers").cells.values.flat[place] == q[0, 1, 3, 79]
+
+
+def test_the_head_size_fault_shows_the_lost_dimensions():
+    scene = kb.show.warp_layout(part="output").set(head_size=80, head_size_fault=True).scene
+    assert "loses 16 dimensions" in scene.frames[0].caption
+    assert "No lane" in pointing(scene, "elements", 64)[1]
+
+
+def test_the_tile_names_the_loader_the_reader_and_the_bank():
+    view = kb.show.warp_layout(part="key tile")
+    assert "bank 5: warp 1, lane 5 loads it, and lane 18" in pointing(view.scene, "elements", 37)[1]
+    assert pointing(view.scene, "threads", 37)[0]["elements"] == [37, 101, 165]
+    assert "bank 18" in pointing(view.set(precision="bfloat16").scene, "elements", 37)[1]
+
+
+def test_the_head_map_divides():
+    scene = kb.show.warp_layout(part="heads").set(heads=6, kv_heads=2).scene
+    assert [pointing(scene, "heads", head)[1][-2] for head in range(6)] == list("000111")
+
+
+def test_the_butterfly_ends_with_the_score_in_every_lane():
+    q, k, v = example("smollm2", queries=2, keys=3)
+    scene = kb.show.warp_layout(q, k, v, part="butterfly").set(key=2).scene
+    sums = scene.frames[-1].panel("sums").cells.values
+    assert_close(sums[-1], np.full(32, q[0, 0, 1] @ k[0, 0, 2] / 8), atol=1e-5)
+    assert pointing(scene, "sums", 3 * 32 + 5)[0] == {"sums": [5, 21, 101]}
+    assert "shfl_xor_sync" in current_line(scene.frames[1].panel("source"))
+
+
+def test_the_steps_rescale_and_end_at_the_answer():
+    q, k = np.ones((1, 1, 1, 1)), np.reshape([0, np.log(3), 9], (1, 1, 3, 1))
+    v = np.reshape([0, 4, 9], k.shape)
+    frames = kb.show.warp_steps(q, k, v, mask=[True, True, False]).scene.frames
+    lines = {frame.caption: current_line(frame.panel("source")) for frame in frames}
+    rescaled = "Key 1 raises the maximum, so all that came before counts × 0.3333."
+    assert lines[rescaled].startswith("total = total * rescale")
+    assert "The mask hides key 2, so the warp goes on to the next." in lines
+    assert [line for text, line in lines.items() if "Barrier" in text] == ["cuda.syncthreads()"] * 2
+    assert frames[-1].panel("lanes").cells.values[-1, 0] == pytest.approx(3)
+
+
+def test_without_a_barrier_the_steps_open_at_the_race():
+    scene = kb.show.warp_steps().set(barrier_after_load=False).scene
+    frame = scene.frames[scene.start]
+    assert frame.caption.startswith("Race: two threads use k_tile")
+    assert current_line(frame.panel("site 0")).startswith("k_tile[key, dim] =")
+    assert current_line(frame.panel("site 1")).startswith("dot +=")
+
+
+@settings(max_examples=8)
+@given(
+    shape=st.fixed_dictionaries(
+        {
+            "mask": st.sampled_from(MASKS),
+            "precision": st.sampled_from(PRECISIONS),
+            "head_size": st.sampled_from([1, 31, 33, 128]),
+            "queries": st.integers(1, 4),
+            "keys": st.integers(1, 3),
+            "heads": st.integers(1, 3),
+            "rows_per_block": st.integers(1, 3),
+            "keys_per_tile": st.integers(1, 2),
+            "head_size_fault": st.booleans(),
+        }
+    ),
+    switches=st.fixed_dictionaries(
+        dict.fromkeys(
+            ["masked_row_fault", "barrier_after_load", "barrier_after_use", "warp_by_warp"],
+            st.booleans(),
+        )
+    ),
+    part=st.sampled_from(["query", "key tile", "output", "heads"]),
+)
+def test_any_setting_of_the_controls_draws(shape, switches, part):
+    assert kb.show.warp_layout(part=part).set(**shape).page["width"] == 900
+    assert kb.show.warp_steps().set(**shape, **switches).page["width"] == 900
+
+
+@pytest.mark.parametrize("view", ["warp_layout", "warp_steps"])
+def test_large_or_partial_inputs_are_refused_with_advice(view):
+    with pytest.raises(kb.KernelbookError, match=r"keys up to 32, not 4,096\. Pass a slice"):
+        getattr(kb.show, view)(*example(keys=4096))
+    with pytest.raises(kb.KernelbookError, match="go with q, k and v"):
+        getattr(kb.show, view)(causal=True)
+
+
+def transpose(x, out, wait):
+    tile = cuda.shared.array((8, 32), float32)
+    lane, warp = cuda.threadIdx.x, cuda.threadIdx.y
+    tile[warp, lane] = x[cuda.blockIdx.x, warp, lane]
+    if wait:
+        cuda.syncthreads()
+    out[cuda.blockIdx.x, warp, lane] = cuda.shfl_xor_sync(-1, tile[lane % 8, warp], 1)
+
+
+def show_transpose(wait):
+    x, out = np.arange(512.0).reshape(2, 8, 32), np.zeros((2, 8, 32))
+    view = kb.show.kernel_steps(transpose, 2, (32, 8), x, out, wait)
+    assert not out.any(), "a picture must leave the reader's arrays alone"
+    return view
+
+
+def test_a_readers_kernel_shows_memory_banks_and_traffic():
+    scene = show_transpose(True).set(block=1).scene
+    captions = [frame.caption for frame in scene.frames]
+    at = captions.index(
+        "256 threads read tile in shared memory, and bank conflicts make that 8 passes."
+    )
+    assert_close(scene.frames[at].panel("shared").cells.values.ravel(), np.arange(256, 512))
+    assert scene.frames[at].panel("banks").values.tolist() == [[8] + [0] * 31]
+    lit, note = pointing(scene, "shared", 33, at)
+    assert lit == {"threads": [33, 41, 49, 57], "shared": [33], "banks": [1]}
+    assert "tile[1, 1] = 289, at address 132 in bank 1" in note
+    assert pointing(scene, "threads", 34, at + 1)[0] == {"threads": [35]}
+    assert "112 bank conflicts" in scene.footer
+    assert "no faults" in scene.title
+
+
+def test_a_readers_race_opens_with_both_threads_and_lines():
+    view = show_transpose(False)
+    frame = view.scene.frames[view.scene.start]
+    assert len(frame.lit["threads"]) == 2
+    assert current_line(frame.panel("site 0")).startswith("tile[warp, lane] =")
+    assert current_line(frame.panel("site 1")).startswith("out[")
+    assert "2 faults" in view.set(warp_by_warp=True).scene.title
+
+
+def test_long_runs_are_paged_and_a_fatal_fault_is_found_on_its_page():
+    def overrun(x):
+        mine = cuda.local.array(1, float32)
+        for i in range(101):
+            mine[0] = x[i]
+
+    view = kb.show.kernel_steps(overrun, 1, 1, np.zeros(100))
+    assert view.values["page_of_steps"] == 3
+    assert view.scene.frames[view.scene.start].caption.startswith("Out of bounds: x[100]")
+    assert len(view.set(page_of_steps=1).scene.frames) == 120
+
+
+def test_a_kernel_that_does_nothing_still_draws():
+    def idle():
+        pass
+
+    assert "nothing" in kb.show.kernel_steps(idle, 1, 1).scene.frames[0].caption
