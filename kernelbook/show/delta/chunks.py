@@ -149,7 +149,7 @@ class _Chunk:
 
     def _links(self) -> list[Link]:
         (size, d), links = self.writes.shape, []
-        for i, j in zip(*np.tril_indices(size, -1), strict=True):
+        for i, j in ((i, j) for i in range(size) for j in range(i)):
             amount = number_text(self.system["coupling"][i, j], 6)
             note = (
                 f"Token {self.tokens[i]}'s key sees token {self.tokens[j]}'s write, so {amount} × "

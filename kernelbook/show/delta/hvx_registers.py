@@ -159,7 +159,7 @@ class _Group:
 
 def _short(value: float) -> str:
     """Three characters and a sign: all that a lane has room for."""
-    return number_text(np.round(value, 2), 3 + (value < 0))
+    return number_text(round(value, 2), 3 + (value < 0))
 
 
 def _lanes(id: str, values: Array, title: str, labels: list[str], live: Any) -> Cells:
@@ -170,7 +170,7 @@ def _lanes(id: str, values: Array, title: str, labels: list[str], live: Any) -> 
         role=np.where(live, "state", "idle"),
         row_labels=[f"{label:>7}" for label in labels],
         column_labels=False,
-        texts=np.vectorize(_short, otypes=[object])(values),
+        texts=[[_short(x) for x in row] for row in values.tolist()],
         cell=(26, 13),
         largest=1.5,
     )

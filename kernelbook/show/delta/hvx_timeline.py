@@ -8,6 +8,7 @@ from kernelbook.core.trace import Step, Trace
 from kernelbook.delta import HvxConfig, trace
 from kernelbook.show.controls import Controls
 from kernelbook.show.delta.inputs import Shown
+from kernelbook.show.delta.panels import Rows
 from kernelbook.show.scene import Frame, Link, Scene, Text
 from kernelbook.show.scene.marks import FULL_WIDTH, Drawing, text_width
 
@@ -88,7 +89,7 @@ def draw_timeline(ui: Controls, shown: Shown) -> Scene:
     for kind, _, first, start, _ in (span for span in spans if span.thread == 0):
         last = min(first + config.threads, heads) - 1
         who = f"Head {first}" if first == last else f"Heads {first} to {last}"
-        rows = [[Timeline("timeline", spans, config.threads, start)], [facts]]
+        rows: Rows = [[Timeline("timeline", spans, config.threads, start)], [facts]]
         frames.append(Frame(f"{who}: {_KINDS[kind][2]}.", rows))
     rounds = -(-heads // config.threads)
     links = [

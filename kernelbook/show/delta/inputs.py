@@ -11,6 +11,7 @@ from kernelbook.delta.problem import Head, Problem
 from kernelbook.show.controls import Controls
 
 LARGEST_HEAD = 128
+_TOKENS_WORTH_COMPILING = 2000
 GATES = {"scalar": False, "per channel": True}
 
 
@@ -78,6 +79,7 @@ def _window(ui: Controls, problem: Problem, tokens: int, most_tokens: int) -> Sh
     tokens = ui.slider("tokens", 1, most_tokens, min(tokens, most_tokens))
     head = problem.head(seq, number)
     before = head.part(np.s_[:first], head.state)
-    _, state = gated_delta_rule(*before.arguments(), backend="reference")
+    backend = "numba" if first > _TOKENS_WORTH_COMPILING else "reference"
+    _, state = gated_delta_rule(*before.arguments(), backend=backend)
     window = head.part(np.s_[first : first + tokens], state[0, 0])
     return Shown(window, first, f"Your arrays: sequence {seq}, head {number}")

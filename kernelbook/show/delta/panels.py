@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from kernelbook.core.trace import Step
-from kernelbook.show.scene import Cells, Source
+from kernelbook.show.scene import Cells, Panel, Source
 from kernelbook.show.scene.marks import number_text
 
+Rows = list[list[Panel]]
 SIGNS = {"positive": "positive", "negative": "negative"}
 _MOST_COLUMNS_WITH_TEXT = 8
 
@@ -32,7 +33,7 @@ def matrix(id: str, values: Any, *, pending: Any = False, **options: Any) -> Cel
 def _texts(values: Any, pending: Any) -> Any:
     if values.shape[-1] > _MOST_COLUMNS_WITH_TEXT:
         return False
-    return np.where(pending, "", np.vectorize(number_text, otypes=[object])(values, 5))
+    return np.where(pending, "", [[number_text(x, 5) for x in row] for row in values.tolist()])
 
 
 def largest(arrays: Iterable[Any]) -> float:

@@ -13,6 +13,7 @@ from kernelbook.show.controls import Controls
 from kernelbook.show.delta.inputs import choose_head, users_problem
 from kernelbook.show.delta.panels import (
     SIGNS,
+    Rows,
     column_cells,
     largest,
     matrix,
@@ -52,7 +53,8 @@ def _draw(ui: Controls, problem: Problem | None) -> Scene:
         head = head._replace(state=np.zeros_like(head.state))
     run = trace(*head.arguments(), backend="reference")
     deepest = largest(step["state"] for step in run.of_kind("start", "write"))
-    frames, before = [], head.state
+    frames: list[Frame] = []
+    before = head.state
     for t in range(len(head.v)):
         token = _Token(head, t, run.steps[1 + 5 * t : 6 + 5 * t], deepest)
         frames += token.frames(f"Token {first + t}", run.steps[0], before)
@@ -93,7 +95,7 @@ class _Token:
         decayed, written = self._state(self.decay["state"]), self._state(self.write["state"])
         no_write, write = self._write(known=False), self._write(known=True)
         source = source_of(reference.run_head, start, width=440)
-        rows = [[keys, source], [self._state(before), self._values(1), no_write]]
+        rows: Rows = [[keys, source], [self._state(before), self._values(1), no_write]]
         yield Frame(f"{name} arrives with a key k, a value v and a query q.", rows, links=links)
         for step in self.steps:
             key_rows, columns, known = _INVOLVED[step.kind]
