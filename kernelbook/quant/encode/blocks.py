@@ -7,29 +7,29 @@ import numpy as np
 from kernelbook.core.arrays import Array, Floats
 from kernelbook.quant.describe import Format
 from kernelbook.quant.encode.codebook import Codebook
+from kernelbook.quant.encode.groups import Groups
 from kernelbook.quant.encode.packing import code_fields
 from kernelbook.quant.encode.scheme import scheme_of
 from kernelbook.quant.encode.search import Fields, search
-from kernelbook.quant.encode.trials import Groups
 
 
 def searched_fields(
-    fmt: Format, x: Floats, importance: Floats | None, make_groups: Callable[..., Groups] = Groups
+    fmt: Format, x: Floats, importance: Floats, make_groups: Callable[..., Groups] = Groups
 ) -> Fields:
-    """`x` and `importance` are [blocks, block size]; each field is [blocks, its values]."""
+    """`x` is [blocks, block size], and so is `importance`, which repeats if it is shorter."""
     scheme, blocks = scheme_of(fmt), len(x)
     fields, x = _take_signs(fmt, x, importance) if _is_signed_codebook(fmt) else ({}, x)
     group, span = scheme.step.sharing
-    weights = None if importance is None else importance.reshape(-1, span)
-    groups = make_groups(x.reshape(-1, span), weights, group, scheme.levels)
+    shape = (-1, span // group, group)
+    groups = make_groups(x.reshape(shape), importance.reshape(shape), scheme.levels)
     scales, codes = search(groups, scheme)
     fields |= {name: values.T[: groups.count] for name, values in scales.items()}
     if isinstance(scheme.levels, Codebook):
-        shift, fields["index"] = np.divmod(codes, fmt.tables[0].shape[0])
+        shift, fields["index"] = np.divmod(codes.reshape(blocks, -1), fmt.tables[0].shape[0])
         if "down" in fmt.fields:
             fields["down"] = shift[:, :: scheme.levels.run]
     else:
-        fields |= code_fields(fmt, scheme.levels.codes.take(codes).reshape(blocks, -1))
+        fields |= code_fields(fmt, codes.reshape(blocks, -1))
     return {name: values.reshape(blocks, -1) for name, values in fields.items()}
 
 
@@ -37,13 +37,13 @@ def _is_signed_codebook(fmt: Format) -> bool:
     return isinstance(scheme_of(fmt).levels, Codebook) and "down" not in fmt.fields
 
 
-def _take_signs(fmt: Format, x: Floats, importance: Floats | None) -> tuple[Fields, Array]:
+def _take_signs(fmt: Format, x: Floats, importance: Floats) -> tuple[Fields, Array]:
     """The sign field, and the magnitudes that are left for the codebook to match."""
     minus = x < 0
     if "minus" in fmt.fields:
         return {"minus": minus}, np.abs(x)
     # Eight weights must have an even number of minus signs. If not, the cheapest is made wrong.
-    harm = np.abs(x) if importance is None else np.abs(x) * importance
+    harm = np.abs(x) * np.resize(importance, x.shape)
     eights = minus.reshape(-1, 8)
     (odd,) = np.nonzero(np.bitwise_count(np.packbits(minus)) & 1)
     eights[odd, harm.reshape(-1, 8)[odd].argmin(1)] ^= True

@@ -11,13 +11,14 @@ import numpy as np
 from numba import types
 
 from kernelbook.core.arrays import Array, Floats
-from kernelbook.jit import simd
+from kernelbook.jit import cpu, simd
 from kernelbook.jit.compiler import helper, reads, writes
-from kernelbook.jit.memory import aligned_empty
-from kernelbook.quant.encode.rounding import LANES, read_only
+from kernelbook.jit.memory import aligned_zeros
+from kernelbook.quant.encode.rounding import Rounder, read_only
 
-# A tail's number replaces the lowest bits of its error, so one minimum finds both.
-_TAG = 127
+LANES = 4 * cpu.float_lanes()
+# A half's number replaces the lowest bits of its error, so one minimum finds both.
+_TAG = 255
 _WORST = 0x7F000000
 
 
@@ -26,106 +27,127 @@ def score_values(
     x: Floats, w: Floats, tile: int, first: int, step: Any, shift: Any, values: Floats, out: Floats
 ) -> None:
     """The error of each weight from `first`, were it to take each of the grid's few values."""
-    for j in range(len(out) // len(values)):
+    for j in range(len(out)):
         target = simd.load(x, (tile, first + j, 0), LANES) - step * shift
         weight = simd.load(w, (tile, first + j, 0), LANES)
         for v in range(len(values)):
             miss = simd.fma(step, -values[v], target)
-            simd.store(out, (j * len(values) + v, 0), weight * miss * miss)
+            simd.store(out, (j, v, 0), weight * miss * miss)
 
 
 @helper
-def score_half(misses: Floats, halves: Array, n: int) -> Any:
-    error = simd.zeros(np.float32, LANES)
-    for j in range(0, halves.shape[1], 2):
-        error += simd.load(misses, halves[n, j], LANES) + simd.load(misses, halves[n, j + 1], LANES)
-    return error
+def score_halves(misses: Floats, halves: Array, out: Array) -> None:
+    for n in range(len(halves)):
+        error = simd.load(misses, halves[n, 0], LANES) + simd.load(misses, halves[n, 1], LANES)
+        if halves.shape[1] == 4:
+            error += simd.load(misses, halves[n, 2], LANES) + simd.load(misses, halves[n, 3], LANES)
+        simd.store(out, (n, 0), (simd.bitcast(error, np.int32) & ~_TAG) | n)
 
 
 @helper
-def nearest_entry(misses: Floats, tail_errors: Array, index: Any) -> tuple[Any, Any]:
-    heads, tails, starts, followers, entry_at = index
-    for tail in range(len(tails)):
-        bits = simd.bitcast(score_half(misses, tails, tail), np.int32)
-        simd.store(tail_errors, (tail, 0), (bits & ~_TAG) | tail)
-    least, pair = simd.splat(np.float32(np.inf), LANES), simd.zeros(np.int32, LANES)
-    for head in range(len(heads)):
-        # Positive floats sort as their bits do.
-        bits = simd.splat(np.int32(_WORST), LANES)
-        for n in range(starts[head], starts[head + 1]):
-            bits = simd.minimum(bits, simd.load(tail_errors, followers[n], LANES))
-        error = simd.bitcast(bits & ~_TAG, np.float32) + score_half(misses, heads, head)
-        pair = simd.where(error < least, (bits & _TAG) + head * (_TAG + 1), pair)
-        least = simd.minimum(error, least)
-    return least, simd.gather(entry_at, 0, pair)
+def nearest_pair(errors: Array, followers: Array, ends: Array) -> tuple[Any, Any]:
+    """The least error, and 256 × head + tail. Positive floats sort as their bits do."""
+    least, pair, row = simd.splat(np.int32(_WORST), LANES), simd.zeros(np.int32, LANES), 0
+    for head in range(len(ends)):
+        tail = simd.splat(np.int32(_WORST), LANES)
+        while row < ends[head]:
+            for n in range(4):
+                tail = simd.minimum(tail, simd.load(errors, followers[np.uint32(row), n], LANES))
+            row += 1
+        head_error = simd.bitcast(simd.load(errors, (head, 0), LANES), np.float32)
+        both = simd.bitcast(simd.bitcast(tail, np.float32) + head_error, np.int32)
+        both = (both & ~_TAG) | head
+        pair = simd.where(both < least, tail, pair)
+        least = simd.minimum(both, least)
+    return simd.bitcast(least, np.float32), (least & _TAG) * (_TAG + 1) + (pair & _TAG)
 
 
 @helper
-def round_to_codebook(
-    x: Floats, w: Floats, tile: int, step: Any, _: Any, tables: Any, out: Floats, codes: Array
-) -> None:
-    rows, values, shifts, index, misses, tail_errors, entries = tables
-    width, run = rows.shape[1], len(entries)
-    for first in range(0, codes.shape[1], run):
-        least = simd.splat(np.float32(np.inf), LANES)
+def prepare_entries(x: Floats, w: Floats, tile: int, step: Any, offset: Any, tables: Any) -> Any:
+    """Choose every entry of the tile, and for each run of them the better shift."""
+    rows, values, shifts, halves, followers, ends, entry_at, misses, errors, tried, chosen = tables
+    width, run = rows.shape[1], tried.shape[1]
+    for first in range(0, len(chosen), run):
+        previous = total = simd.zeros(np.float32, LANES)
         for s in range(len(shifts)):
-            total = simd.zeros(np.float32, LANES)
+            previous, total = total, simd.zeros(np.float32, LANES)
             for n in range(run):
                 score_values(x, w, tile, (first + n) * width, step, shifts[s], values, misses)
-                error, entry = nearest_entry(misses, tail_errors, index)
-                simd.store(entries, (n, 0), entry + s * (len(rows) // len(shifts)))
+                score_halves(misses, halves, errors)
+                error, pair = nearest_pair(errors, followers, ends)
+                entry = simd.gather(entry_at, 0, pair) + s * (len(rows) // len(shifts))
+                simd.store(tried, (s, n, 0), entry)
                 total += error
-            for n in range(run):
-                kept = simd.load(codes, (tile, first + n, 0), LANES)
-                entry = simd.where(total < least, simd.load(entries, (n, 0), LANES), kept)
-                simd.store(codes, (tile, first + n, 0), entry)
-            least = simd.minimum(total, least)
-    for n in range(codes.shape[1]):
-        for lane in range(LANES):
-            entry = np.uint32(codes[tile, n, lane])
-            for j in range(width):
-                out[n * width + j, lane] = rows[entry, j]
+        for n in range(run):
+            last = simd.load(tried, (len(shifts) - 1, n, 0), LANES)
+            entry = simd.where(total < previous, last, simd.load(tried, (0, n, 0), LANES))
+            simd.store(chosen, (first + n, 0), entry)
+    return rows, chosen
+
+
+@helper
+def entry_code(prepared: Any, n: int, target: Any) -> Any:
+    return simd.load(prepared[1], (n, 0), LANES)
+
+
+@helper
+def entry_level(prepared: Any, i: int, target: Any) -> Any:
+    rows, width = prepared[0], prepared[0].shape[1]
+    return simd.gather(rows, i % width, entry_code(prepared, i // width, target) * width)
+
+
+def _tables_type() -> Any:
+    places, row, numbers = reads(np.uint32, 2), reads(np.float32, 1), writes(np.int32, 2)
+    index = [places, places, reads(np.uint32, 1), reads(np.int32, 2)]
+    workings = [writes(np.float32, 3), numbers, writes(np.int32, 3), numbers]
+    return types.Tuple([reads(np.float32, 2), row, row, *index, *workings])
 
 
 class Codebook:
-    """A grid whose rows give `width` levels at once.
+    """A grid whose rows give `width` levels at once, for groups of `group` weights.
 
-    Each `run` of entries has one of `shifts` added; code `s * len(grid) + row` means shift `s`.
+    Each `run` of entries has one of at most two `shifts` added. Code `s * len(grid) + row` means
+    that row with shift `s`.
     """
 
-    def __init__(self, grid: Array, shifts: tuple[float, ...] = (0.0,), run: int = 1) -> None:
-        self.width, self.run = grid.shape[1], run
-        self.rows = np.concatenate([grid + shift for shift in shifts]).astype(np.float32)
-        self.values = np.unique(self.rows)
-        values, digits = np.unique(grid.astype(np.float32), return_inverse=True)
-        self._values, self._shifts = values, np.array(shifts, np.float32)
-        # Where `score_values` leaves the error of each weight of each entry.
-        places = (digits.reshape(grid.shape) + len(values) * np.arange(self.width)) * LANES
-        (heads, head), (tails, tail) = (
-            np.unique(half, axis=0, return_inverse=True) for half in np.hsplit(places, 2)
-        )
-        head, tail = head.ravel(), tail.ravel()
-        starts = np.concatenate([[0], np.bincount(head).cumsum()])
-        followers = tail[np.argsort(head, kind="stable")] * LANES
-        entry_at = np.zeros((len(heads), _TAG + 1), np.int32)
-        entry_at[head, tail] = np.arange(len(grid))
-        unsigned = (part.astype(np.uint32) for part in (heads, tails, starts, followers))
-        self._index = read_only(*unsigned, entry_at)
+    rounder = Rounder(prepare_entries, entry_level, entry_code, _tables_type(), LANES)
 
-    @property
-    def rounder(self) -> tuple[Any, Any]:
-        halves, numbers = reads(np.uint32, 2), reads(np.uint32, 1)
-        index = types.Tuple([halves, halves, numbers, numbers, reads(np.int32, 2)])
-        fixed = [reads(np.float32, 2), reads(np.float32, 1), reads(np.float32, 1), index]
-        scratch = [writes(np.float32, 2), writes(np.int32, 2), writes(np.int32, 2)]
-        return round_to_codebook, types.Tuple(fixed + scratch)
+    def __init__(
+        self, grid: Array, group: int, shifts: tuple[float, ...] = (0.0,), run: int = 1
+    ) -> None:
+        self.width, self.group, self.run = grid.shape[1], group, run
+        self.rows = np.concatenate([grid + shift for shift in shifts]).astype(np.float32)
+        self.values, self.codes = np.unique(self.rows), np.arange(len(self.rows), dtype=np.int32)
+        self._values, digits = np.unique(grid.astype(np.float32), return_inverse=True)
+        self._shifts = np.array(shifts, np.float32)
+        # Where `score_values` leaves the error of each weight of each entry.
+        places = digits.reshape(grid.shape) + len(self._values) * np.arange(self.width)
+        self._index = _index_of_halves(places * LANES)
 
     def tables(self) -> tuple[Any, ...]:
         """What the rounder reads, and fresh room for its workings."""
         return (
             *read_only(self.rows, self._values, self._shifts),
-            self._index,
-            aligned_empty((self.width * len(self._values), LANES), np.float32),
-            aligned_empty((_TAG + 1, LANES), np.int32),
-            aligned_empty((self.run, LANES), np.int32),
+            *self._index,
+            aligned_zeros((self.width, len(self._values), LANES), np.float32),
+            aligned_zeros((_TAG + 1, LANES), np.int32),
+            aligned_zeros((len(self._shifts), self.run, LANES), np.int32),
+            aligned_zeros((self.group // self.width, LANES), np.int32),
         )
+
+
+def _index_of_halves(entries: Array) -> tuple[Array, ...]:
+    first, second = np.hsplit(entries, 2)
+    heads, head = np.unique(first, axis=0, return_inverse=True)
+    tails, tail = np.unique(second, axis=0, return_inverse=True)
+    head, tail = head.ravel(), tail.ravel() + len(heads)
+    # Each head's tails, in rows of four. A repeat fills the last row and changes no minimum.
+    lists = [tail[head == each] * LANES for each in range(len(heads))]
+    followers = [np.resize(each, (-(-len(each) // 4), 4)) for each in lists]
+    ends = np.cumsum([len(rows) for rows in followers])
+    entry_at = np.zeros((len(heads), _TAG + 1), np.int32)
+    entry_at[head, tail] = np.arange(len(entries))
+    unsigned = (
+        part.astype(np.uint32) for part in (np.vstack([heads, tails]), np.vstack(followers), ends)
+    )
+    return read_only(*unsigned, entry_at)

@@ -17,7 +17,7 @@ from kernelbook.quant.formats import FORMATS, get_format
 from kernelbook.quant.tensor import QuantTensor
 
 METHODS = ("search", "nearest")
-_WEIGHTS_AT_A_TIME = 1 << 17
+_WEIGHTS_AT_A_TIME = 1 << 18
 _WORK_PER_WEIGHT = 100
 # A column of no importance still gets a sensible code, where that costs the others nothing.
 _LEAST_IMPORTANCE = 1e-7
@@ -45,7 +45,10 @@ def quantize(
     fmt = get_format(format)
     method = check_method(fmt, method, weighted=importance is not None)
     array = checked_weights(x, fmt, method)
-    weights = None if importance is None else checked_importance(importance, array.shape[-1])
+    if importance is None:
+        by_block = np.ones((1, fmt.block_size), np.float32)
+    else:
+        by_block = checked_importance(importance, array.shape[-1]).reshape(-1, fmt.block_size)
     blocks = array.reshape(-1, fmt.block_size)
     data = np.zeros((len(blocks), fmt.block_bytes), np.uint8)
 
@@ -55,7 +58,7 @@ def quantize(
             if method == "nearest":
                 fields = nearest_fields(fmt, piece)
             else:
-                fields = searched_fields(fmt, piece, _of_blocks(weights, fmt, start, stop))
+                fields = searched_fields(fmt, piece, np.roll(by_block, -start, axis=0))
         pack_into(data[start:stop], fmt, fields)
 
     def encode_in_pieces(start: int, stop: int) -> None:
@@ -68,13 +71,6 @@ def quantize(
     in_parallel(encode_in_pieces, len(blocks), work=work, pieces_per_thread=pieces)
     row_bytes = array.shape[-1] // fmt.block_size * fmt.block_bytes
     return QuantTensor(data.reshape(*array.shape[:-1], row_bytes), fmt)
-
-
-def _of_blocks(importance: Floats | None, fmt: Format, start: int, stop: int) -> Floats | None:
-    if importance is None:
-        return None
-    by_block = importance.reshape(-1, fmt.block_size)
-    return by_block[np.arange(start, stop) % len(by_block)]
 
 
 def check_method(fmt: Format, method: str, *, weighted: bool) -> str:

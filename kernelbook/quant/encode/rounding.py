@@ -1,11 +1,14 @@
 """Given a step and an offset, choosing the level of each weight.
 
-Each lane holds a different group of weights, so nothing is summed across lanes. A rounder reads
-one tile, [weights in a group, LANES], and writes the levels that it chose and their numbers.
+Each lane holds a different group of weights, so nothing is summed across lanes. A rounder works
+on one tile, [weights in a group, lanes]. It has three parts: `prepare` runs once for a step, and
+then `level` gives each weight's level, or `code` its number.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -15,6 +18,15 @@ from kernelbook.jit import cpu, simd
 from kernelbook.jit.compiler import helper, reads
 
 LANES = 2 * cpu.float_lanes()
+_BINS = 3840  # the boundaries of the built-in tables then fall between bins
+
+
+class Rounder(NamedTuple):
+    prepare: Callable[..., Any]
+    level: Callable[..., Any]
+    code: Callable[..., Any]
+    tables_type: Any
+    lanes: int
 
 
 @helper
@@ -23,35 +35,47 @@ def reciprocal(value: Any) -> Any:
 
 
 @helper
-def round_evenly(
-    x: Floats, _: Floats, tile: int, step: Any, offset: Any, tables: Any, out: Floats, codes: Array
-) -> None:
+def prepare_even(x: Floats, w: Floats, tile: int, step: Any, offset: Any, tables: Any) -> Any:
     (levels,) = tables
-    lowest, spacing, last = levels[0], levels[1] - levels[0], np.float32(len(levels) - 1)
-    slope = reciprocal(step * spacing)
-    start = -offset * slope - lowest / spacing
-    for i in range(x.shape[1]):
-        place = simd.fma(simd.load(x, (tile, i, 0), LANES), slope, start)
-        code = simd.rint(simd.minimum(simd.maximum(place, 0), last))
-        simd.store(out, (i, 0), simd.fma(code, spacing, lowest))
-        simd.store(codes, (tile, i, 0), simd.convert(code, np.int32))
+    return reciprocal(step), levels[0], levels[-1]
 
 
 @helper
-def round_to_table(
-    x: Floats, _: Floats, tile: int, step: Any, offset: Any, tables: Any, out: Floats, codes: Array
-) -> None:
-    levels, boundaries = tables
-    slope = reciprocal(step)
-    for i in range(x.shape[1]):
-        place = (simd.load(x, (tile, i, 0), LANES) - offset) * slope
-        level, code = simd.splat(levels[0], LANES), simd.zeros(np.int32, LANES)
-        for below in range(len(boundaries)):
-            above = place > boundaries[below]
-            level = simd.where(above, levels[below + 1], level)
-            code = simd.where(above, code + 1, code)
-        simd.store(out, (i, 0), level)
-        simd.store(codes, (tile, i, 0), code)
+def even_level(prepared: Any, i: int, target: Any) -> Any:
+    slope, lowest, highest = prepared
+    return simd.rint(simd.minimum(simd.maximum(target * slope, lowest), highest))
+
+
+@helper
+def even_code(prepared: Any, i: int, target: Any) -> Any:
+    return simd.convert(even_level(prepared, i, target) - prepared[1], np.int32)
+
+
+@helper
+def prepare_table(x: Floats, w: Floats, tile: int, step: Any, offset: Any, tables: Any) -> Any:
+    boundaries, by_bin, ruler = tables
+    return reciprocal(step), boundaries, by_bin, ruler[0], ruler[1]
+
+
+@helper
+def table_level(prepared: Any, i: int, target: Any) -> Any:
+    """Trials look the level up in narrow bins, which is quicker than comparing with each."""
+    slope, _, by_bin, lowest, bins_per_unit = prepared
+    place = simd.minimum(simd.maximum((target * slope - lowest) * bins_per_unit, 0), _BINS - 1)
+    return simd.gather(by_bin, 0, simd.convert(place, np.int32))
+
+
+@helper
+def table_code(prepared: Any, i: int, target: Any) -> Any:
+    place, code = target * prepared[0], simd.zeros(np.int32, LANES)
+    for boundary in prepared[1]:
+        code += simd.convert(place > boundary, np.int32)
+    return code
+
+
+_ROW = reads(np.float32, 1)
+_EVEN = Rounder(prepare_even, even_level, even_code, types.UniTuple(_ROW, 1), LANES)
+_TABLE = Rounder(prepare_table, table_level, table_code, types.UniTuple(_ROW, 3), LANES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,20 +86,19 @@ class Levels:
     codes: Array
     width = 1
 
-    @property
-    def rounder(self) -> tuple[Any, Any]:
-        """The helper that rounds, and numba's type for its tables."""
-        if self._is_even:
-            return round_evenly, types.UniTuple(reads(np.float32, 1), 1)
-        return round_to_table, types.UniTuple(reads(np.float32, 1), 2)
+    @cached_property
+    def rounder(self) -> Rounder:
+        consecutive = np.round(self.values[0]) + np.arange(len(self.values))
+        return _EVEN if np.array_equal(self.values, consecutive) else _TABLE
 
     def tables(self) -> tuple[Array, ...]:
+        if self.rounder is _EVEN:
+            return read_only(self.values)
+        lowest, bins_per_unit = self.values[0], _BINS / np.ptp(self.values)
         boundaries = self.values[:-1] / 2 + self.values[1:] / 2
-        return read_only(self.values) if self._is_even else read_only(self.values, boundaries)
-
-    @property
-    def _is_even(self) -> bool:
-        return not np.diff(self.values, 2).any()
+        middles = lowest + (np.arange(_BINS) + 0.5) / bins_per_unit
+        by_bin = self.values[np.searchsorted(boundaries, middles)]
+        return read_only(boundaries, by_bin, np.array([lowest, bins_per_unit], np.float32))
 
 
 def read_only(*arrays: Array) -> tuple[Array, ...]:

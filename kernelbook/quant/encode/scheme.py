@@ -66,6 +66,12 @@ class Factor:
         counts = [field.shared_by for field in fields if field]
         return counts[-1], counts[0]
 
+    def rounded_outward(self, values: Array) -> Floats:
+        """Like `rounded`, but the coarse subnormals of float16 round away from zero."""
+        assert self.floating
+        nudge = np.float32(2**-25 if self.floating.kind == "f16" else 0)
+        return self.rounded(values + np.copysign(nudge, values))
+
     def rounded(self, values: Array) -> Floats:
         """The nearest finite values that the float field holds."""
         assert self.floating
@@ -108,7 +114,7 @@ def scheme_of(fmt: Format) -> Scheme:
     except _MisfitError as reason:
         raise InputError(
             f"{fmt.name} has no encoder, because {reason}. The encoder needs a weight to be a "
-            f"scale times a level that its own code picks. Build other blocks with Format.pack."
+            "scale times a level that its own code picks. Build other blocks with Format.pack."
         ) from None
 
 
@@ -116,7 +122,7 @@ def _codebook_scheme(fmt: Format) -> Scheme:
     grid, shifts, run = fmt.tables[0].values, (0.0,), 1
     if down := fmt.fields.get("down"):
         shifts, run = (0.125, -0.125), down.shared_by // grid.shape[1]
-    book = Codebook(grid, shifts, run)
+    book = Codebook(grid, fmt.fields["sc"].shared_by, shifts, run)
     codes = _codes(fmt, fmt.fields["sc"])
     multipliers = _decode(fmt, d=1, sc=codes[:, None])[:, 0] / book.rows[0, 0]
     return Scheme(book, Factor(fmt.fields["d"], Listed(fmt.fields["sc"], multipliers, codes)))
@@ -176,10 +182,13 @@ def _measure_steps(
         tried = np.array([levels_with(**{sub_scale.name: each}) for each in sampled])
         oddness = np.nan_to_num(np.abs(np.log2(np.abs(tried).max(1))), nan=np.inf)
         levels = tried[oddness.argmin()]
-        levels = levels / _spacing(levels) * (1 if levels[-1] >= levels[0] or not held else -1)
+        levels = levels / _spacing(levels)
         top = np.abs(levels).argmax()
         probe = {sub_scale.name: scales[:, None], code.name: codes[top]}
         steps = _decode(fmt, **held, **probe)[:, 0] / levels[top]
+        # That sub-scale may have been negative, and so have mirrored the levels.
+        if not (steps > 0).any() or ((steps < 0).any() and levels[-1] < levels[0]):
+            levels, steps = -levels, -steps
         multipliers = Listed(sub_scale, *_sorted(steps, scales))
     if not np.isfinite(levels).all() or np.ptp(levels) == 0:
         raise _MisfitError("its codes do not give at least two levels, all finite")
@@ -254,7 +263,7 @@ def _codes(fmt: Format, field: PlacedField) -> Array:
 def _sorted(values: Floats, codes: Array) -> tuple[Floats, Array]:
     finite = np.isfinite(values)
     distinct, first = np.unique(values[finite], return_index=True)
-    return distinct.astype(np.float32), codes[finite][first]
+    return distinct.astype(np.float32) + 0, codes[finite][first]
 
 
 def _decode(fmt: Format, /, **fields: Any) -> Floats:

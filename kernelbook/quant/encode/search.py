@@ -8,9 +8,9 @@
 import numpy as np
 
 from kernelbook.core.arrays import Array
+from kernelbook.quant.encode.groups import Fit, Groups
 from kernelbook.quant.encode.scheme import Factor, Listed, Scheme
 from kernelbook.quant.encode.sweep import sweep
-from kernelbook.quant.encode.trials import Fit, Groups
 from kernelbook.quant.encode.two_level import store_in_two_levels
 
 Fields = dict[str, Array]
@@ -19,19 +19,18 @@ Fields = dict[str, Array]
 def search(groups: Groups, scheme: Scheme) -> tuple[Fields, Array]:
     """Return the fields that hold scales, as [groups, blocks], and the codes under them."""
     ideal = sweep(groups, scheme)
-    if scheme.step.floating is None:
-        assert scheme.step.listed
+    if scheme.step.floating and scheme.step.listed:
+        return store_in_two_levels(groups, scheme, ideal)
+    if scheme.step.listed:
         fields, fit = _store_listed(groups, scheme.step.listed, ideal)
-    elif scheme.step.listed is None:
-        fields, fit = _store_floats(groups, scheme, ideal)
     else:
-        fields, fit = store_in_two_levels(groups, scheme, ideal)
-    return fields, groups.codes(fit.step, fit.offset)
+        fields, fit = _store_floats(groups, scheme, ideal)
+    return fields, groups.round(fit.step, fit.offset)[1]
 
 
 def _store_listed(groups: Groups, scales: Listed, ideal: Fit) -> tuple[Fields, Fit]:
     """Listed scales are far apart, so also try those around the one that just avoids clipping."""
-    unclipped = np.maximum(-groups.low, groups.high) / np.abs(groups.levels.values).max()
+    unclipped = groups.unclipped_step()
     places = np.concatenate(
         [
             np.searchsorted(scales.values, step * groups.unit) + around[:, None, None]
@@ -46,8 +45,7 @@ def _store_floats(groups: Groups, scheme: Scheme, ideal: Fit) -> tuple[Fields, F
     """Rounding a float can spoil the ideal, above all a tiny one. Zeros are the last resort."""
     step, offset, zero = scheme.step, scheme.offset, np.zeros_like(ideal.step)
     ideal_step = ideal.step * groups.unit
-    larger = ideal_step + np.copysign(np.float32(2**-25), ideal_step)
-    steps = step.rounded(np.stack([ideal_step, larger, zero]))
+    steps = np.stack([step.rounded(ideal_step), step.rounded_outward(ideal_step), zero])
     if offset is None:
         fit = groups.best_of("store", steps / groups.unit)
         return {_name(step): fit.pick(steps)}, fit

@@ -8,84 +8,65 @@ import numpy as np
 
 from kernelbook.core.arrays import Array, Floats
 from kernelbook.quant.encode.codebook import Codebook
+from kernelbook.quant.encode.groups import Fit, Groups
 from kernelbook.quant.encode.scheme import Scheme
-from kernelbook.quant.encode.trials import Fit, Groups
 
-T = dict(
-    polish=2,
-    n=14,
-    n2=8,
-    under=1.5,
-    over=1.5,
-    far=(1.35, 1.7),
-    cb=(0.85, 1.15),
-    cbp=0,
-    an=5,
-    au=1.0,
-    ao=1.0,
-)
+_TRIALS_AT_LONG_END, _TRIALS_AT_SHORT_END = 14, 8
+# Clipping the largest weight hard pays when it is unimportant.
+_FAR_REACHES = (1.4, 1.7, 2.2)
+# How many steps lie between an extreme weight and its end of the levels. Positive is clipped.
+_MARGINS = np.array([-1.1, -0.7, -0.35, 0, 0.3, 0.65], np.float32)
 
 
 def sweep(groups: Groups, scheme: Scheme) -> Fit:
-    offsets, bounds, polishes = None, (0.0, 0.0), T["polish"]
     if isinstance(scheme.levels, Codebook):
-        steps, polishes = _steps_by_size(groups, scheme.levels), T["cbp"]
-    elif scheme.offset is None:
-        steps = _steps_by_extreme(groups, scheme)
+        return groups.best_of("sweep", _steps_by_size(groups, scheme.levels), refit=(0, 0))
+    if scheme.offset is None:
+        bounds, steps, offsets = (0.0, 0.0), _steps_by_extreme(groups, scheme), None
     else:
-        # Sub-minimums all have one sign, and most groups need an offset below zero.
+        # A block's sub-minimums all have one sign, and most groups need an offset below zero.
         bounds = (-np.inf, 0.0 if scheme.offset.listed else np.inf)
         steps, offsets = _steps_by_range(groups, scheme.levels.values, bounds[1])
     fit = groups.best_of("sweep", steps, offsets, refit=bounds)
-    for _ in range(polishes):
-        fit = groups.best_of("polish", fit.step[None], fit.offset[None], refit=bounds)
-    return fit
+    # The refit moved the levels, so some weights may now prefer others.
+    return groups.best_of("polish", fit.step[None], fit.offset[None], refit=bounds)
 
 
 def _steps_by_extreme(groups: Groups, scheme: Scheme) -> Floats:
     """Steps that put the largest weight near one end of the levels, or beyond it."""
     levels, listed = scheme.levels.values, scheme.step.listed
+    long, short = sorted(levels[[0, -1]], key=abs, reverse=True)
+    if long == -short or (listed and listed.values[0] >= 0):
+        return groups.unclipped_step() / _reaches(len(levels), _TRIALS_AT_LONG_END)
     extreme = np.where(groups.high >= -groups.low, groups.high, groups.low)
-    far, near = sorted(levels[[0, -1]], key=abs, reverse=True)
-    reaches = far * _reaches(len(levels), T["n"])
-    if (
-        scheme.step.floating is None
-        and listed
-        and listed.values[0] >= 0
-        or (scheme.step.floating and listed and listed.values[0] >= 0)
-    ):
-        return np.abs(extreme / reaches[:, None, None])
-    if near == -far:
-        return np.abs(extreme / reaches[:, None, None])
     # A negative step mirrors the levels, so either end can serve either sign.
-    other = near if near * far < 0 else -far
-    reaches = np.append(reaches, other * _reaches(len(levels), T["n2"]))
-    return extreme / reaches[:, None, None]
+    ends = (long, _TRIALS_AT_LONG_END), (short if short * long < 0 else -long, _TRIALS_AT_SHORT_END)
+    return extreme / np.vstack([end * _reaches(len(levels), count) for end, count in ends])
 
 
 def _reaches(levels: int, count: int) -> Floats:
-    """Where to put the largest weight, as a multiple of the last level."""
+    """Where to put the largest weight, as multiples of the last level. One of them is 1."""
     if levels <= 4:
-        return np.geomspace(1, 6, count, dtype=np.float32)
-    half = levels / 2
-    under = min(T["under"] * np.sqrt(half / 8), 0.3 * half)
-    spacing = (under + T["over"]) / count
-    places = (np.arange(count) - round(under / spacing)) * spacing
-    return np.append(1 + places / half, T["far"]).astype(np.float32)
+        reaches = np.geomspace(1, 6, count)
+    else:
+        half = levels / 2
+        under, over = min(0.8 * half**0.5, 0.3 * half), 1.6  # in levels
+        spacing = (under + over) / count
+        places = (np.arange(count) - round(under / spacing)) * spacing
+        reaches = np.append(1 + places / half, _FAR_REACHES)
+    return reaches.astype(np.float32)[:, None, None]
 
 
 def _steps_by_range(groups: Groups, levels: Floats, most_offset: float) -> tuple[Array, Array]:
     """Steps and offsets that put the least and greatest weights near the two ends."""
-    low = np.minimum(groups.low, most_offset)
-    gap = np.ptp(levels) / (len(levels) - 1)
-    margins = gap * np.linspace(-T["au"], T["ao"], T["an"], dtype=np.float32)
+    low, span = np.minimum(groups.low, most_offset), np.ptp(levels)
+    margins = _MARGINS * span / max(len(levels) - 1, 3)
     below, above = (each.reshape(-1, 1, 1) for each in np.meshgrid(margins, margins))
-    steps = (groups.high - low) / (np.ptp(levels) + below + above)
+    steps = (groups.high - low) / (span + below + above)
     return steps, np.minimum(low - steps * (levels[0] - below), most_offset)
 
 
 def _steps_by_size(groups: Groups, book: Codebook) -> Floats:
-    """Steps that make a typical entry about as long as the weights, and one for an outlier."""
+    """Two steps that make a typical entry about as long as the weights, and one for an outlier."""
     typical = np.sqrt(groups.energy / groups.mass / np.mean(book.rows**2))
-    unclipped = np.maximum(-groups.low, groups.high) / np.abs(book.values).max()
-    return np.stack([*(typical * factor for factor in T["cb"]), unclipped])
+    return np.stack([0.9 * typical, 1.2 * typical, groups.unclipped_step()])

@@ -1,24 +1,18 @@
 """Storing each group's step as the block's scale times a small integer, and its offset likewise."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from kernelbook.core.arrays import Array, Floats
-from kernelbook.quant.encode.scheme import Factor, Listed, Scheme
-from kernelbook.quant.encode.trials import Fit, Groups
+from kernelbook.quant.encode.groups import Fit, Groups
+from kernelbook.quant.encode.scheme import Factor, Scheme
 
-T = dict(lo=0.85, hi=1.15, n=13, s=3, m=2, rounds=2)
-
-
-class Stored(NamedTuple):
-    """A step or an offset: each block's float, and each group's place among the multipliers."""
-
-    scale: Floats
-    place: Array
+# The scales tried, relative to the one that gives the largest step the largest multiplier.
+_SCALE_RATIOS = np.array([0.92, 0.96, 0.98, 1, 1.015, 1.03, 1.06, 1.12], np.float32)[:, None]
 
 
-def store_in_two_levels(groups: Groups, scheme: Scheme, ideal: Fit) -> tuple[dict[str, Array], Fit]:
+def store_in_two_levels(
+    groups: Groups, scheme: Scheme, ideal: Fit
+) -> tuple[dict[str, Array], Array]:
     factors = [factor for factor in (scheme.step, scheme.offset) if factor]
     if scheme.offset is None:
         scales = [_block_scale(groups, scheme.step, ideal.step, ideal.qq)]
@@ -30,13 +24,10 @@ def store_in_two_levels(groups: Groups, scheme: Scheme, ideal: Fit) -> tuple[dic
             _block_scale(groups, scheme.offset, ideal.offset, groups.mass),
         ]
     places, fit = _choose_multipliers(groups, factors, scales, ideal)
-    for _ in range(T["rounds"] - 1):
-        new_scales = _refit_scales(groups, factors, scales, places, fit)
-        new_places, new = _choose_multipliers(groups, factors, new_scales, fit)
-        better = new.error.sum(0) < fit.error.sum(0)
-        scales = list(np.where(better, new_scales, scales))
-        places = list(np.where(better, new_places, places))
-        fit = Fit(*np.where(better, new, fit))
+    multipliers = [_multipliers(f)[place] for f, place in zip(factors, places, strict=True)]
+    scales = _refit_scales(groups, factors, scales, multipliers, fit)
+    stored = (scale / groups.unit * each for scale, each in zip(scales, multipliers, strict=True))
+    fit, codes = groups.round(*stored)
     useful = fit.error.sum(0) < groups.energy.sum(0)
     fields = {}
     for factor, scale, place in zip(factors, scales, places, strict=True):
@@ -44,7 +35,7 @@ def store_in_two_levels(groups: Groups, scheme: Scheme, ideal: Fit) -> tuple[dic
         assert factor.listed
         fields[factor.floating.name] = np.where(useful, scale, 0)[None]
         fields[factor.listed.field.name] = factor.listed.codes[place]
-    return fields, fit
+    return fields, codes
 
 
 def _multipliers(factor: Factor) -> Floats:
@@ -65,9 +56,8 @@ def _block_scale(groups: Groups, factor: Factor, ideal: Floats, stiffness: Float
     values = _multipliers(factor)
     high, low = ideal.max(0), ideal.min(0)
     plain = np.where(high >= -low, high, low) * groups.unit / max(values[[0, -1]], key=abs)
-    ratios = np.linspace(T["lo"], T["hi"], T["n"], dtype=np.float32)[:, None]
     # A subnormal scale is coarse, and one that rounds down would clip every group.
-    scales = factor.rounded(np.vstack([plain * ratios, plain + np.copysign(2**-25, plain)]))
+    scales = np.vstack([factor.rounded(plain * _SCALE_RATIOS), factor.rounded_outward(plain)])
     units = (scales / groups.unit)[:, None]
     misses = values[np.rint(_place_of(values, ideal / units)).astype(np.intp)] * units - ideal
     best = np.einsum("tgb,tgb,gb->tb", misses, misses, stiffness).argmin(0)
@@ -83,8 +73,10 @@ def _around(values: Floats, wanted: Array, count: int) -> Array:
 def _choose_multipliers(
     groups: Groups, factors: list[Factor], scales: list[Floats], near: Fit
 ) -> tuple[list[Array], Fit]:
+    # The more levels there are, the more jagged the error, and the more a wide search finds.
+    step_count, offset_count = (5, 3) if len(groups.levels.values) >= 16 else (3, 2)
     values, unit = _multipliers(factors[0]), scales[0] / groups.unit
-    places = _around(values, near.step / unit, T["s"])
+    places = _around(values, near.step / unit, step_count)
     steps = values[places] * unit
     if len(factors) == 1:
         fit = groups.best_of("store", steps)
@@ -92,24 +84,30 @@ def _choose_multipliers(
     # For each step, try the offsets that keep the mean level where it was.
     values, unit = _multipliers(factors[1]), scales[1] / groups.unit
     centred = near.offset + (near.step - steps) * (near.q / groups.mass)
-    offset_places = _around(values, centred / unit, T["m"])
-    places, steps = (np.tile(each, (T["m"], 1, 1)) for each in (places, steps))
+    offset_places = _around(values, centred / unit, offset_count)
+    places, steps = (np.tile(each, (offset_count, 1, 1)) for each in (places, steps))
     fit = groups.best_of("store", steps, values[offset_places] * unit)
     return [fit.pick(places), fit.pick(offset_places)], fit
 
 
 def _refit_scales(
-    groups: Groups, factors: list[Factor], scales: list[Floats], places: list[Array], fit: Fit
+    groups: Groups, factors: list[Factor], scales: list[Floats], multipliers: list[Floats], fit: Fit
 ) -> list[Floats]:
     """Least squares for the block's floats, with every integer held still."""
-    a, *rest = (_multipliers(f)[place] for f, place in zip(factors, places, strict=True))
+
+    def moved(n: int, change: Array) -> tuple[Floats, Floats]:
+        scale = factors[n].rounded(
+            scales[n] + np.where(np.isfinite(change), change, 0) * groups.unit
+        )
+        return scale, (scale - scales[n]) / groups.unit
+
+    a = multipliers[0]
     aa, ar = (a * a * fit.qq).sum(0), (a * fit.rq).sum(0)
-    changes = [ar / aa]
-    for b in rest:
-        ab, bb, br = (a * b * fit.q).sum(0), (b * b * groups.mass).sum(0), (b * fit.r).sum(0)
-        lift = np.nan_to_num((aa * br - ab * ar) / (aa * bb - ab * ab), posinf=0, neginf=0)
-        changes = [(ar - lift * ab) / aa, lift]
-    return [
-        factor.rounded(scale + np.nan_to_num(change) * groups.unit)
-        for factor, scale, change in zip(factors, scales, changes, strict=True)
-    ]
+    if len(factors) == 1:
+        return [moved(0, ar / aa)[0]]
+    b = multipliers[1]
+    ab, bb, br = (a * b * fit.q).sum(0), (b * b * groups.mass).sum(0), (b * fit.r).sum(0)
+    minimum, lift = moved(1, (aa * br - ab * ar) / (aa * bb - ab * ab))
+    scale, stretch = moved(0, (ar - lift * ab) / aa)
+    gain = stretch * (2 * ar - stretch * aa - 2 * lift * ab) + lift * (2 * br - lift * bb)
+    return list(np.where(gain > 0, [scale, minimum], scales))
