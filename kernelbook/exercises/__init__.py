@@ -1,0 +1,7 @@
+"""Exercises that check an answer, and say what is wrong with it."""
+
+from kernelbook.exercises.checking import check
+from kernelbook.exercises.exercise import Case, Exercise, by_name
+from kernelbook.exercises.registry import EXERCISES, reveal
+
+__all__ = ["EXERCISES", "Case", "Exercise", "by_name", "check", "reveal"]

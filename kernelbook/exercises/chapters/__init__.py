@@ -1,0 +1,1 @@
+"""One module for each chapter, or part of one. Every `Exercise` in them joins the book."""

@@ -1,0 +1,194 @@
+"""Running an answer on an exercise's cases, and recognising what went wrong."""
+
+import copy
+import inspect
+import traceback
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from kernelbook.core.arrays import as_integer
+from kernelbook.core.errors import InputError
+from kernelbook.exercises.differences import Difference, brief, difference, side_by_side
+from kernelbook.exercises.exercise import Case, Exercise, Function, Rejected
+from kernelbook.exercises.registry import find
+from kernelbook.exercises.result import Result
+from kernelbook.show.scene import Scene
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcome:
+    """What one call did: it gave a value, or raised."""
+
+    value: Any = None
+    error: BaseException | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Failure:
+    case: Case
+    outcome: _Outcome
+    expected: Any
+    found: Difference
+
+
+def check(name: str | Exercise, function: Function, *, seed: int = 0) -> Result:
+    """Try `function` on seeded random cases and edge cases, and report the smallest that fails."""
+    exercise = find(name)
+    if not callable(function):
+        raise InputError(
+            f"Pass the function itself, as in check({exercise.name!r}, {exercise.function_name})."
+        )
+    untouched = f"Not attempted yet. Complete {exercise.function_name} above, then run both cells."
+    if _is_the_skeleton(exercise, function):
+        return Result(exercise.name, "not attempted", untouched)
+    rng = np.random.default_rng(as_integer(seed, "seed", 0))
+    cases = sorted(exercise.cases(rng), key=lambda case: _size(case.arguments))
+    if not cases:
+        raise InputError(f"The exercise {exercise.name} has no cases, so anything would pass.")
+    outcomes = [_attempt(exercise, function, case) for case in cases]
+    if all(isinstance(outcome.error, NotImplementedError) for outcome in outcomes):
+        return Result(exercise.name, "not attempted", untouched)
+
+    verdicts = (_failure(exercise, function, *pair) for pair in zip(cases, outcomes, strict=True))
+    if not (failures := [failure for failure in verdicts if failure]):
+        advice = f" To compare with ours: kb.exercises.reveal({exercise.name!r})"
+        return Result(
+            exercise.name,
+            "passed",
+            f"Passed all {len(cases)} cases.{advice * isinstance(name, str)}",
+        )
+    mistake = _recognise(exercise, cases, outcomes)
+    first = failures[0]
+    lines = [f"Not yet. {_advice(exercise, mistake)}".strip()]
+    lines.append(
+        f"It fails {len(failures)} of {len(cases)} cases. The smallest is {first.case.label}:"
+    )
+    lines += [f"    {_arguments(exercise, first.case)}", first.found.words]
+    return Result(exercise.name, "failed", "\n".join(lines), mistake, _picture(exercise, first))
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, tuple | list):
+        return sum(map(_size, value))
+    return int(np.prod(getattr(value, "shape", 1)))
+
+
+def _is_the_skeleton(exercise: Exercise, function: Function) -> bool:
+    def essence(code: Any) -> Any:
+        if not isinstance(code, CodeType):
+            return code
+        return code.co_code, code.co_names, [essence(constant) for constant in code.co_consts]
+
+    if not hasattr(function, "__code__"):
+        return False
+    try:
+        module = compile(exercise.skeleton, "<skeleton>", "exec")
+    except OSError:  # a solution typed at a prompt has no source to make a skeleton from
+        return False
+    return essence(function.__code__) in map(essence, module.co_consts)
+
+
+def _attempt(exercise: Exercise, function: Function, case: Case) -> _Outcome:
+    # Copies, so that an answer which writes to its input cannot spoil the comparison.
+    arguments = copy.deepcopy(case.arguments)
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            value = exercise.run(function, *arguments)
+            # An answer may return one buffer again and again.
+            return _Outcome(value.copy() if isinstance(value, np.ndarray) else value)
+    except (Exception, SystemExit) as error:
+        return _Outcome(error=error)
+
+
+def _expected(exercise: Exercise, case: Case) -> Any:
+    arguments = copy.deepcopy(case.arguments)
+    with np.errstate(all="ignore"):
+        if exercise.oracle:
+            return exercise.oracle(*arguments)
+        return exercise.run(exercise.solution, *arguments)
+
+
+def _failure(
+    exercise: Exercise, function: Function, case: Case, outcome: _Outcome
+) -> _Failure | None:
+    if outcome.error:
+        return _Failure(case, outcome, None, Difference(_describe_error(outcome.error, function)))
+    expected = _expected(exercise, case)
+    found = difference(outcome.value, expected, rtol=exercise.rtol, atol=exercise.atol)
+    if exercise.judge:
+        try:
+            with np.errstate(all="ignore"):
+                words = exercise.judge(case, outcome.value)
+        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError):
+            if not found:
+                raise
+            # The result is not even of the right kind, which the plain comparison explains.
+            return _Failure(case, outcome, expected, Difference(found.words))
+        parts = (found.expected, found.got, found.wrong) if found else ()
+        found = Difference(words, *parts) if words else None
+    return found and _Failure(case, outcome, expected, found)
+
+
+def _describe_error(error: BaseException, function: Function) -> str:
+    if isinstance(error, Rejected):
+        return str(error)
+    words = f"It raised {type(error).__name__}: {error}"
+    code = getattr(function, "__code__", None)
+    cause: BaseException | None = error
+    while code and cause:
+        frames = traceback.extract_tb(cause.__traceback__)
+        if own := [frame for frame in frames if frame.filename == code.co_filename]:
+            return f"{words}\nat line {own[-1].lineno} of your code, in {own[-1].name}:\n    {own[-1].line}"
+        cause = cause.__cause__
+    return words
+
+
+def _recognise(
+    exercise: Exercise, cases: Sequence[Case], outcomes: Sequence[_Outcome]
+) -> str | None:
+    """The known mistake that behaves like this answer on every case."""
+
+    def alike(ours: _Outcome, theirs: _Outcome) -> bool:
+        if ours.error or theirs.error:
+            kinds = [(type(each.error), getattr(each.error, "kind", "")) for each in (ours, theirs)]
+            return kinds[0] == kinds[1]
+        # A mistake made in another order of operations rounds differently.
+        rtol = max(exercise.rtol, 1e-6)
+        try:
+            return not difference(theirs.value, ours.value, rtol=rtol, atol=exercise.atol)
+        except ValueError:
+            return False
+
+    for name, mistake in exercise.mistakes.items():
+        pairs = zip(cases, outcomes, strict=True)
+        if all(alike(_attempt(exercise, mistake, case), outcome) for case, outcome in pairs):
+            return name
+    return None
+
+
+def _advice(exercise: Exercise, mistake: str | None) -> str:
+    return (
+        " ".join((inspect.getdoc(exercise.mistakes[mistake]) or mistake).split()) if mistake else ""
+    )
+
+
+def _arguments(exercise: Exercise, case: Case) -> str:
+    names = list(inspect.signature(exercise.solution).parameters)
+    if len(names) < len(case.arguments) or exercise.run is not Exercise.run:
+        return ", ".join(map(brief, case.arguments))
+    return ", ".join(
+        f"{name} = {brief(value)}" for name, value in zip(names, case.arguments, strict=False)
+    )
+
+
+def _picture(exercise: Exercise, failure: _Failure) -> Scene | None:
+    if isinstance(failure.outcome.error, Rejected):
+        return failure.outcome.error.scene
+    if exercise.picture and failure.found.wrong is not None:
+        return exercise.picture(failure.case, failure.expected, failure.outcome.value)
+    return side_by_side(failure.found)

@@ -1,0 +1,131 @@
+"""Saying how a result differs from the right one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kernelbook.core.arrays import Array, as_real
+from kernelbook.core.compare import mismatches
+from kernelbook.core.errors import InputError
+from kernelbook.core.names import printable
+from kernelbook.show.scene import Cells, Frame, Link, Scene
+
+_MOST_ROWS, _MOST_COLUMNS = 12, 16
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    """`wrong` marks the values that differ, if the two have the same shape."""
+
+    words: str
+    expected: Array | None = None
+    got: Array | None = None
+    wrong: Array | None = None
+
+
+def difference(got: Any, expected: Any, *, rtol: float, atol: float) -> Difference | None:
+    """The first way in which `got` is not `expected`. A shape that differs outranks a value."""
+    found = list(_differences(got, expected, "the result", rtol, atol))
+    return min(found, key=lambda each: each.wrong is not None, default=None)
+
+
+def _differences(got: Any, expected: Any, what: str, rtol: float, atol: float) -> Any:
+    if isinstance(expected, Mapping):
+        if not isinstance(got, Mapping) or got.keys() != expected.keys():
+            yield Difference(
+                f"Expected a dict with the keys {brief(list(expected))}; got {brief(got)}."
+            )
+            return
+        for key in expected:
+            yield from _differences(got[key], expected[key], f"{what}[{key!r}]", rtol, atol)
+    elif isinstance(expected, tuple):
+        is_sequence = isinstance(got, tuple | list) or (isinstance(got, np.ndarray) and got.ndim)
+        if not is_sequence or len(got) != len(expected):
+            yield Difference(f"Expected {len(expected)} values as a tuple; got {brief(got)}.")
+            return
+        for n, (part, right) in enumerate(zip(got, expected, strict=True)):
+            yield from _differences(part, right, f"part {n} of {what}", rtol, atol)
+    elif expected is None or np.asarray(expected).dtype.kind == "U":
+        if not _equal_words(got, expected):
+            yield Difference(f"Expected {what} to be {brief(expected)}; got {brief(got)}.")
+    elif found := _array_difference(got, _numbers(expected), what, rtol, atol):
+        yield found
+
+
+def _equal_words(got: Any, expected: Any) -> bool:
+    if isinstance(expected, list):
+        return isinstance(got, list | tuple | np.ndarray) and list(map(str, got)) == expected
+    return isinstance(got, str | None) and got == expected
+
+
+def _numbers(value: Any) -> Array:
+    return as_real(list(value) if isinstance(value, bytes | bytearray) else value, "result")
+
+
+def _array_difference(
+    result: Any, expected: Array, what: str, rtol: float, atol: float
+) -> Difference | None:
+    try:
+        got = _numbers(result)
+    except InputError:
+        advice = " Is a `return` missing?" if result is None else ""
+        return Difference(f"Expected numbers for {what}; got {brief(result)}.{advice}")
+    if got.shape != expected.shape:
+        return Difference(f"Expected {what} to have shape {expected.shape}; it has {got.shape}.")
+    wrong = mismatches(got, expected, rtol=rtol, atol=atol)
+    if not wrong.any():
+        return None
+    first = tuple(np.argwhere(wrong)[0].tolist())
+    values = f"expected {float(expected[first]):.8g}, got {float(got[first]):.8g}."
+    if not first:
+        return Difference(f"For {what}: {values}", expected, got, wrong)
+    where = f"{wrong.sum()} of the {wrong.size} values in {what} differ. At {list(first)}"
+    return Difference(f"{where}: {values}", expected, got, wrong)
+
+
+def brief(value: Any) -> str:
+    """A value in a few words: in full only if it is small."""
+    if isinstance(value, np.ndarray | np.generic):
+        if value.size > 20:
+            return f"{value.dtype} {list(value.shape)}"
+        return " ".join(np.array2string(np.asarray(value), precision=5, separator=", ").split())
+    return printable(repr(value), 100)
+
+
+def side_by_side(found: Difference) -> Scene | None:
+    """The right result over the learner's, around the first value that differs."""
+    if found.wrong is None or found.expected is None or found.got is None or not found.wrong.ndim:
+        return None
+    columns = found.wrong.shape[-1]
+    row, column = divmod(int(found.wrong.argmax()), columns)
+    rows = _window(row, _MOST_ROWS, found.wrong.size // columns)
+    shown = _window(column, _MOST_COLUMNS, columns)
+    expected, got, wrong = (
+        array.reshape(-1, columns)[np.ix_(rows, shown)]
+        for array in (found.expected, found.got, found.wrong)
+    )
+    style: dict[str, Any] = {"shade": "flat", "cell": (70, 20), "column_labels": shown}
+    style["row_labels"] = rows if found.wrong.ndim > 1 else False
+    panels = [
+        Cells("expected", expected, title="Expected", role="idle", **style),
+        Cells("got", got, title="Yours", role=np.where(wrong, "wrong", "right"), **style),
+    ]
+    caption = "Values that differ are red."
+    if wrong.size < found.wrong.size:
+        caption += f" This is a part of the result, whose shape is {found.wrong.shape}."
+    links = [
+        Link(
+            {"expected": [n], "got": [n]},
+            note=f"Expected {float(right):.8g}, got {float(yours):.8g}.",
+        )
+        for n, (right, yours) in enumerate(zip(expected.flat, got.flat, strict=True))
+    ]
+    legend = {"right": "right", "wrong": "wrong"}
+    return Scene("", [Frame(caption, [panels])], links=links, legend=legend)
+
+
+def _window(position: int, most: int, length: int) -> range:
+    start = position - position % most
+    return range(start, min(start + most, length))
