@@ -50,16 +50,10 @@ class WarpConfig:
 
 def run(problem: Problem, config: WarpConfig, recorder: Recorder) -> tuple[Floats, Floats]:
     """Return the output and the log-sum-exp of every row."""
-    arrays = simulate(problem, config, recorder).result
-    return arrays["out"], arrays["lse"]
-
-
-def simulate(problem: Problem, config: WarpConfig, recorder: Recorder) -> simulator.Run:
-    """The whole run, with its launch, arrays and faults."""
     _refuse_if_too_long(problem, config)
-    return simulator.execute(
-        plan(problem, config), recorder, check=config.check, warp_by_warp=config.warp_by_warp
-    )
+    launch = plan(problem, config)
+    simulator.execute(launch, recorder, check=config.check, warp_by_warp=config.warp_by_warp)
+    return launch.arguments["out"], launch.arguments["lse"]
 
 
 def plan(problem: Problem, config: WarpConfig) -> Launch:

@@ -72,8 +72,9 @@ def execute(
     check: bool = True,
     warp_by_warp: bool = False,
     most_statements: int = MOST_STATEMENTS,
+    only_blocks: slice = slice(None),
 ) -> Run:
-    """`simulate`, for an operation that has its own recorder."""
+    """`simulate`, for an operation that has its own recorder, or a picture of a few blocks."""
     if (threads := launch.blocks * launch.block_warps * WARP_SIZE) > MOST_THREADS:
         raise InputError(
             f"The simulator runs at most {MOST_THREADS:,} threads, and this launch fills "
@@ -84,11 +85,12 @@ def execute(
     with contiguous(launch.arguments) as arguments, np.errstate(all="ignore"):
         rehearsal = Journal(Recorder(keep_steps=False), MOST_STATEMENTS)
         _run_blocks(Machine(launch, range(0), rehearsal), sources, arguments, False)
+        blocks = range(launch.blocks)[only_blocks]
         batch = 1 if warp_by_warp else blocks_at_once(launch.block_warps)
         try:
-            for first in range(0, launch.blocks, batch):
-                blocks = range(first, min(first + batch, launch.blocks))
-                _run_blocks(Machine(launch, blocks, journal), sources, arguments, warp_by_warp)
+            for first in range(0, len(blocks), batch):
+                machine = Machine(launch, blocks[first : first + batch], journal)
+                _run_blocks(machine, sources, arguments, warp_by_warp)
         except KernelFault as stopped:
             journal.report(stopped.faults[0])
     trace = recorder.finish(launch.arguments, RAN_ON)

@@ -7,10 +7,11 @@ from typing import Any
 from kernelbook.attention import warp
 from kernelbook.attention.examples import EXAMPLES, MASKS, PRECISIONS, example, example_mask
 from kernelbook.attention.problem import Problem
+from kernelbook.attention.warp import WarpConfig
 from kernelbook.core.errors import InputError
 from kernelbook.core.trace import Recorder, Step
 from kernelbook.devices.cuda_language import WARP_SIZE
-from kernelbook.devices.simulator.run import Run
+from kernelbook.devices.simulator.run import Run, execute
 from kernelbook.show.controls import Controls
 
 _MOST = {"heads": 32, "queries": 32, "keys": 32, "head_size": 128}
@@ -19,13 +20,23 @@ _MOST = {"heads": 32, "queries": 32, "keys": 32, "head_size": 128}
 @dataclass(frozen=True)
 class Setup:
     problem: Problem
-    config: warp.WarpConfig
+    config: WarpConfig
     run: Run
 
     @classmethod
-    def of(cls, problem: Problem, **options: Any) -> "Setup":
-        config = warp.WarpConfig(check=False, **options)
-        return cls(problem, config, warp.simulate(problem, config, Recorder()))
+    def of(
+        cls, problem: Problem, config: WarpConfig, head: int | None = None, row: int | None = None
+    ) -> "Setup":
+        """Run the blocks of one head, or the block of one row, or else all."""
+        launch = warp.plan(problem, config)
+        blocks = slice(None)
+        if head is not None:
+            first = head * launch.grid[0] + (row or 0) // config.rows_per_block
+            blocks = slice(first, first + (launch.grid[0] if row is None else 1))
+        run = execute(
+            launch, Recorder(), check=False, warp_by_warp=config.warp_by_warp, only_blocks=blocks
+        )
+        return cls(problem, config, run)
 
     def block(self, head: int, row: int) -> range:
         """The numbers of the threads in the block that has this row."""
@@ -87,12 +98,13 @@ def choose_problem(ui: Controls, given: Problem | None, *, heads: int, queries: 
     return Problem.of(q, k, v, **example_mask(mask, queries, keys))
 
 
-def choose_sizes(ui: Controls) -> dict[str, Any]:
-    return {
-        "rows_per_block": ui.slider("rows per block", 1, 8, 2),
-        "keys_per_tile": ui.slider("keys per tile", 1, 16, 3),
-        "head_size_fault": ui.toggle("head size fault"),
-    }
+def choose_config(ui: Controls, *switches: str) -> WarpConfig:
+    """Sliders for the sizes, and a toggle for each of these fields."""
+    return WarpConfig(
+        rows_per_block=ui.slider("rows per block", 1, 8, 2),
+        keys_per_tile=ui.slider("keys per tile", 1, 16, 3),
+        **{name: ui.toggle(name.replace("_", " "), getattr(WarpConfig, name)) for name in switches},
+    )
 
 
 def choose_index(ui: Controls, label: str, count: int, default: int = 0) -> int:

@@ -78,7 +78,7 @@ def _scene(ui: Controls, run: Run, given: dict[str, Any]) -> Scene:
         f"{run.launch.kernel.__name__}: {place}, {verdict}",
         frames or [Frame("This block does nothing.", [])],
         legend=_LEGEND,
-        footer=panels.costs(run),
+        footer=f"The whole grid ran in {run.ran_on}. {panels.costs(run)}",
         start=start % per_page if start // per_page == page else 0,
     )
 

@@ -1,5 +1,6 @@
 """Who holds what in the warp kernel. Each map is read from the addresses in a real run."""
 
+from dataclasses import replace
 from typing import Any
 
 from kernelbook.show.controls import Controls
@@ -35,13 +36,16 @@ def warp_layout(
     def draw(ui: Controls) -> Scene:
         chosen = ui.choice("part", _PARTS, part)
         problem = inputs.choose_problem(ui, given, heads=4 if part == "heads" else 1, queries=5)
-        setup = Setup.of(problem, **inputs.choose_sizes(ui))
+        config = inputs.choose_config(ui, "head_size_fault")
         if chosen == "heads":
-            return head_map(setup)
+            # One key shows which head a block reads.
+            k, v = problem.k[:, :, :1], problem.v[:, :, :1]
+            return head_map(Setup.of(replace(problem, k=k, v=v, mask=None), config))
         head = inputs.choose_index(ui, "head", problem.heads)
         if chosen == "butterfly":
             row = inputs.choose_index(ui, "row", problem.queries, problem.queries - 1)
-            return butterfly(ui, setup, head, row)
+            return butterfly(ui, Setup.of(problem, config, head, row), head, row)
+        setup = Setup.of(problem, config, head)
         return key_tile(setup, head) if chosen == "key tile" else registers(setup, head, chosen)
 
     return View(draw)

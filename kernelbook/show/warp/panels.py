@@ -131,7 +131,7 @@ def _sentence(site: Site) -> str:
 def costs(run: Run) -> str:
     count = run.counters
     return (
-        f"Ran in {run.ran_on}. Global memory: {count['global_load_bytes']:,} bytes read and "
+        f"Global memory: {count['global_load_bytes']:,} bytes read and "
         f"{count['global_store_bytes']:,} written, in {plural(count['global_sectors'], 'sector')}. "
         f"Shared memory: {count['shared_load_bytes']:,} read and {count['shared_store_bytes']:,} "
         f"written, with {plural(count['bank_conflicts'], 'bank conflict')}. "

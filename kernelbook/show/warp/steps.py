@@ -24,6 +24,7 @@ _BARRIERS = {
     "barrier_after_load": "Barrier: no warp may read the tile until all have loaded their parts.",
     "barrier_after_use": "Barrier: no warp may replace the tile until all have used it.",
 }
+_SWITCHES = ("head_size_fault", "masked_row_fault", *_BARRIERS, "warp_by_warp")
 _LEGEND = {
     "query": "query",
     "key": "keys",
@@ -54,15 +55,8 @@ def warp_steps(
         problem = inputs.choose_problem(ui, given, heads=1, queries=2)
         head = inputs.choose_index(ui, "head", problem.heads)
         row = inputs.choose_index(ui, "row", problem.queries)
-        setup = Setup.of(
-            problem,
-            **inputs.choose_sizes(ui),
-            masked_row_fault=ui.toggle("masked row fault"),
-            barrier_after_load=ui.toggle("barrier after load", True),
-            barrier_after_use=ui.toggle("barrier after use", True),
-            warp_by_warp=ui.toggle("warp by warp"),
-        )
-        return _Follower(setup, head, row).scene()
+        config = inputs.choose_config(ui, *_SWITCHES)
+        return _Follower(Setup.of(problem, config, head, row), head, row).scene()
 
     return View(draw)
 
@@ -107,7 +101,7 @@ class _Follower:
             self.frames,
             links=self._links(),
             legend=_LEGEND,
-            footer=panels.costs(self.run),
+            footer=f"This row's block ran in {self.run.ran_on}. {panels.costs(self.run)}",
             start=len(self.frames) - 1 if faults else 0,
         )
 
@@ -169,9 +163,11 @@ class _Follower:
             self._draw(("softmax",), caption, step.line)
 
     def _finish(self) -> None:
-        wrong = errors(self.run.result["out"], reference.run(self.setup.problem)[0])
-        mine, worst = (_size(part.max()) for part in (wrong[0, self.head, self.row], wrong))
-        caption = f"Divide by the total. Largest error: {mine} in this row, {worst} in all rows."
+        problem, warps = self.setup.problem, self.setup.config.rows_per_block
+        wrong = errors(self.run.result["out"], reference.run(problem)[0])[0, self.head]
+        mine = _size(wrong[self.row].max())
+        worst = _size(wrong[self.row - self.row % warps :][:warps].max())
+        caption = f"Divide by the total. Largest error: {mine} in this row, {worst} in its block."
         self._draw(("out",), caption, self.line, row="out")
         for fault in self.run.faults[:1]:
             sources = [[source] for source in panels.fault_sources(fault)]
