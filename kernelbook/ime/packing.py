@@ -77,7 +77,7 @@ def pack_weights(w: QuantTensor | PackedWeights) -> PackedWeights:
     """
     if isinstance(w, PackedWeights):
         return w
-    _check_weights(w)
+    check_weights(w)
     (n, k), name = w.shape, w.format.name
     records = np.empty((-(-n // PANEL), k // BLOCK), weight_record(name))
     padded = np.pad(w.data, ((0, -n % PANEL), (0, 0)))
@@ -94,7 +94,7 @@ def pack_weights(w: QuantTensor | PackedWeights) -> PackedWeights:
     return PackedWeights(records.reshape(-1).view(np.uint8), (n, k), name)
 
 
-def _check_weights(w: Any) -> None:
+def check_weights(w: Any) -> None:
     if not isinstance(w, QuantTensor):
         raise InputError(
             f"w must be a QuantTensor, not {type(w).__name__}. "

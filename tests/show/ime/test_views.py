@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+
+import kernelbook as kb
+from kernelbook.ime import PackedActivations, PackedWeights, gemm, pack_activations, pack_weights
+from kernelbook.show.scene.marks import PAGE_WIDTH
+from tests.ime.cases import activations, real_weights
+
+VIEWS = ["ime_packing", "ime_vmadot", "ime_tiles", "ime_zero_point"]
+
+
+def cell(frame, panel, number):
+    return np.asarray(frame.panel(panel).values).flat[number]
+
+
+def link_at(links, panel, number):
+    return next(link for link in links if number in link.when.get(panel, ()))
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_every_control_draws_within_the_page(name):
+    view = getattr(kb.show, name)()
+    view.set(m=1, n=3, k=32)
+    inputs = view.controls["input"].options
+    for input, format in zip(inputs, ["Q4_K", "Q4_1", "Q4_0", "Q4_K", "Q4_1"], strict=True):
+        assert view.set(input=input, format=format).page["width"] == PAGE_WIDTH
+    for shape in {"m": 1, "n": 1}, {"m": 8, "n": 32, "k": 128}:
+        assert view.set(input="typical", **shape).page["width"] == PAGE_WIDTH
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_readers_own_operands(name):
+    show = getattr(kb.show, name)
+    view = show(activations(2, 40), activations(3, 40))
+    assert (view.values["m"], view.values["n"], view.values["k"]) == (2, 3, "64")
+    assert "Your weights; your activations" in view.scene.footer
+    assert show(np.zeros((1, 32)), np.zeros((1, 32))).scene.frames
+    for operands, message in [
+        ((np.ones((2, 32)), np.ones((3, 64))), r"\(2, 32\) and \(3, 64\)"),
+        ((np.ones((0, 32)),), "no empty axis"),
+        ((None, real_weights("Q5_0", 1, 32)), "cannot take Q5_0"),
+        ((pack_activations(np.ones((1, 32))),), "before packing"),
+    ]:
+        with pytest.raises(kb.KernelbookError, match=message):
+            show(*operands)
+
+
+@pytest.mark.parametrize("format", ["Q4_0", "Q4_1", "Q4_K"])
+def test_a_weight_has_the_same_code_in_its_block_and_in_the_panel(format):
+    w = real_weights(format, 21, 256)
+    scene = kb.show.ime_packing(w=w).set(n=21, k=128, row=20, position=110).scene
+    codes = w.format.unpack(w.data)["q"].reshape(21, 256)
+    assert len(scene.links) == 5 * 32
+    for link in scene.links:
+        code = codes[divmod(link.when["matrix"][0], 128)]
+        for panel in "gguf", "codes":
+            assert cell(scene.frames[0], panel, link.when[panel][0]) == f"{code:x}"
+
+
+@pytest.mark.parametrize(("row", "byte"), [(2, 144 + 16 + 32 + 16 + 3), (4, 288 + 36 + 4 + 11)])
+def test_clicking_an_activation_follows_it(row, byte):
+    view = kb.show.ime_packing().set(operand="activations").click("matrix", row * 64 + 43)
+    (frame,) = view.scene.frames
+    assert f"at byte {byte}." in frame.panel("notes").lines[1][0]
+    for link in view.scene.links:
+        assert cell(frame, "block", *link.when["block"]) == cell(
+            frame, "codes", *link.when["codes"]
+        )
+
+
+def test_the_vmadots_of_a_block_add_up_to_its_integer_product():
+    a, w = activations(4, 64), real_weights("Q4_1", 16, 64)
+    frames = kb.show.ime_vmadot(a, w).set(block=1).scene.frames
+    for frame in frames:
+        before, x, y, after = (frame.panel(id).values for id in ("before", "a", "b", "after"))
+        np.testing.assert_array_equal(after, before + x.astype(int) @ y)
+    _, zero_points, codes = pack_weights(w).unpack()
+    expected = pack_activations(a).unpack()[1][:, 1] @ (
+        codes[:, 1].T - zero_points[:, 1].astype(int)
+    )
+    np.testing.assert_array_equal(
+        np.hstack([f.panel("after").values for f in frames[-4:]]), expected
+    )
+    assert frames[-1].caption.startswith("vmadot v22, v11, v9 adds k = 56 to 63")
+
+
+def test_a_result_lights_exactly_the_bytes_that_can_change_it():
+    a, w = activations(5, 64), real_weights("Q4_1", 17, 64)
+    links = kb.show.ime_tiles(a, w).scene.links
+    packed_a, packed_w = pack_activations(a), pack_weights(w)
+    # Codes are moved off zero, where a change in the other operand would not show.
+    a_data, b_data = packed_a.data | 1, packed_w.data & 0xF0 | 8
+    for record in b_data.view(packed_w.record):
+        record["zero_points"] = 3
+
+    def product(a_data, b_data):
+        operands = PackedActivations(a_data, a.shape), PackedWeights(b_data, w.shape, "Q4_1")
+        return gemm(*operands, backend="reference").ravel()
+
+    def flipped(data, byte):
+        return data ^ (np.arange(len(data)) == byte).astype(np.uint8) * 0x81
+
+    usual = product(a_data, b_data)
+    by_a = np.array([product(flipped(a_data, n), b_data) != usual for n in range(len(a_data))])
+    by_b = np.array([product(a_data, flipped(b_data, n)) != usual for n in range(len(b_data))])
+    for output in 2 * 17 + 5, 4 * 17 + 16:
+        lit = link_at(links, "C", output).lit
+        np.testing.assert_array_equal(lit["A bytes"], np.flatnonzero(by_a[:, output]))
+        np.testing.assert_array_equal(lit["B bytes"], np.flatnonzero(by_b[:, output]))
+
+
+@pytest.mark.parametrize("tile", ["rows 0 to 3, columns 16 to 20", "row 4, columns 16 to 20"])
+def test_every_instruction_has_a_frame_and_words(tile):
+    a, w = activations(5, 32), real_weights("Q4_1", 21, 32)
+    frames = kb.show.ime_tiles(a, w).set(step_by="instruction", tile=tile).scene.frames
+    rows = range(4) if tile.startswith("rows") else range(4, 5)
+    steps = kb.ime.trace(pack_activations(a), w).steps
+    texts = [s["text"] for s in steps if (s["rows"], s["columns"]) == (rows, range(16, 21))]
+    assert [frame.caption.split(": ")[0] for frame in frames] == texts
+
+
+def test_the_one_row_kernel_shows_three_wasted_rows():
+    scene = kb.show.ime_tiles().set(tile="row 4, columns 0 to 15").scene
+    frame = scene.frames[scene.start]
+    assert "three are wasted" in frame.caption
+    assert frame.panel("v8").registers[6].roles == ("activation",) * 8 + ("wasted",) * 24
+    pair = frame.panel("v16").registers[:2]
+    assert pair[0].roles + pair[1].roles == ("accumulator",) * 4 + ("wasted",) * 12
+
+
+def test_the_result_fills_tile_by_tile_and_shows_lost_columns():
+    view = kb.show.ime_tiles().set(n=21, k=32, step_by="block")
+    filled = [(frame.panel("C").role == "output").sum() for frame in view.scene.frames]
+    assert filled[2::3] == [64, 84, 100, 105]
+    roles = view.set(lose_last_columns=True).scene.frames[-1].panel("C").role
+    assert np.argwhere(roles == "ink").tolist() == [[m, n] for m in range(4) for n in range(16, 21)]
+
+
+def test_zero_points_leave_q4_1_and_q4_k_worse_than_q4_0():
+    view = kb.show.ime_zero_point()
+    gguf, ime = (bars.y[:3] for bars in view.scene.frames[0].panel("weight error").series)
+    assert gguf[2] < gguf[1] < gguf[0] == ime[0] < min(ime[1:])
+    assert np.abs(view.scene.frames[0].panel("shifts").values).max() < 0.501
+    clamped = view.set(input="positive weights", k=256).scene.frames[0].panel("shifts").values
+    assert clamped.max() < -1
