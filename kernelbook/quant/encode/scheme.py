@@ -119,10 +119,11 @@ def scheme_of(fmt: Format) -> Scheme:
 
 
 def _codebook_scheme(fmt: Format) -> Scheme:
-    grid, shifts, run = fmt.tables[0].values, (0.0,), 1
+    grid, group = fmt.tables[0].values, fmt.fields["sc"].shared_by
     if down := fmt.fields.get("down"):
-        shifts, run = (0.125, -0.125), down.shared_by // grid.shape[1]
-    book = Codebook(grid, fmt.fields["sc"].shared_by, shifts, run)
+        book = Codebook(grid, group, shifts=(0.125, -0.125), run=down.shared_by // grid.shape[1])
+    else:
+        book = Codebook(grid, group)
     codes = _codes(fmt, fmt.fields["sc"])
     multipliers = _decode(fmt, d=1, sc=codes[:, None])[:, 0] / book.rows[0, 0]
     return Scheme(book, Factor(fmt.fields["d"], Listed(fmt.fields["sc"], multipliers, codes)))

@@ -178,7 +178,7 @@ def test_a_huge_weight_is_stored_or_refused(name):
                 x = np.full(256, sign * size, np.float32)
                 try:
                     got = decoded(x, name, method=method)
-                except dispatch.WeightError:
+                except kb.KernelbookError:
                     assert size > 2e3
                 else:
                     assert squared_error(got, x) < 0.6**2 * squared_error(0, x), (method, x[0])

@@ -1,0 +1,168 @@
+"""`kernelbook quantize`: write a GGUF model in a smaller format."""
+
+import os
+import signal
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kernelbook.cli.tables import print_table
+from kernelbook.core.errors import FileError
+from kernelbook.core.names import printable
+
+if TYPE_CHECKING:
+    from kernelbook.files.quantize_plan import Choice
+
+
+@click.command()
+@click.argument("source", metavar="IN.gguf")
+@click.argument("target", metavar="OUT.gguf", type=click.Path(path_type=Path))
+@click.option("-f", "--format", required=True, help="The format of the weight matrices, like Q4_K.")
+@click.option(
+    "--override",
+    "overrides",
+    metavar="PATTERN=TYPE",
+    multiple=True,
+    help="Another type for some tensors, as in '*.ffn_down.weight=Q6_K'. TYPE is a format, F32, "
+    "F16, BF16 or keep. It may be repeated, and the last match wins.",
+)
+@click.option(
+    "--fallback",
+    metavar="TYPE",
+    help="The type for rows that the format's blocks do not divide. The default is the format "
+    "with blocks of 32 that llama-quantize would use.",
+)
+@click.option(
+    "--imatrix", type=click.Path(path_type=Path), help="An importance matrix from llama-imatrix."
+)
+@click.option(
+    "--method",
+    type=click.Choice(["search", "nearest"], case_sensitive=False),
+    default="search",
+    help="search (the default) has the least error; nearest is ggml's rule for simple formats.",
+)
+@click.option("--threads", type=int, help="The default is one for each core.")
+@click.option("--dry-run", is_flag=True, help="Print the plan and the size, and write nothing.")
+@click.option("--force", is_flag=True, help="Replace OUT.gguf if it exists.")
+@click.option("-q", "--quiet", is_flag=True, help="Show no progress bar.")
+def command(
+    source: str,
+    target: Path,
+    format: str,
+    overrides: tuple[str, ...],
+    fallback: str | None,
+    imatrix: Path | None,
+    method: str,
+    threads: int | None,
+    dry_run: bool,
+    force: bool,
+    quiet: bool,
+) -> None:
+    """Write a copy of a GGUF model with its weight matrices quantised.
+
+    Norms, biases and other small tensors are copied, and so is the metadata. OUT.gguf appears
+    whole or not at all.
+    """
+    from tqdm import tqdm
+
+    from kernelbook.files import load
+    from kernelbook.files.imatrix import read_imatrix
+    from kernelbook.files.quantize_model import check_job, check_target, write_quantized
+    from kernelbook.files.quantize_plan import plan_model
+    from kernelbook.files.summary import spell_bytes
+    from kernelbook.jit.threads import set_threads
+    from kernelbook.quant import get_format
+
+    if threads is not None:
+        set_threads(threads)
+    model, format = load(source), get_format(format).name
+    plan = plan_model(model, format, overrides=[*map(_split, overrides)], fallback=fallback)
+    importance = read_imatrix(imatrix) if imatrix else None
+    check_job(model, plan, importance, method)
+    check_target(model, target, *filter(None, [imatrix]))
+    if not (force or dry_run) and os.path.exists(target) and target.stat().st_size:  # noqa: PTH110
+        raise FileError(f"{printable(target)} exists. Add --force to replace it.")
+    _print_plan(plan, importance)
+    if dry_run:
+        return
+    bar = tqdm(total=model.size, unit=" weights", unit_scale=True, disable=quiet)
+    with bar, _stopping_cleanly():
+        write_quantized(
+            model,
+            plan,
+            target,
+            format=format,
+            imatrix=importance,
+            method=method,
+            progress=bar.update,
+        )
+    click.echo(f"Wrote {printable(target)}, {spell_bytes(target.stat().st_size)}.")
+
+
+def _split(override: str) -> tuple[str, str]:
+    pattern, _, type_name = override.rpartition("=")
+    if not pattern:
+        raise click.BadParameter(
+            "write PATTERN=TYPE, like '*.attn_v.weight=Q8_0'", param_hint="--override"
+        )
+    return pattern, type_name
+
+
+def _print_plan(plan: Sequence["Choice"], importance: Mapping[str, object] | None) -> None:
+    from kernelbook.files.summary import spell_bytes
+
+    counts, sizes = Counter[tuple[str, ...]](), Counter[tuple[str, ...]]()
+    for choice in plan:
+        kind = (choice.tensor.type, choice.type, _remark(choice, importance))
+        counts[kind] += 1
+        sizes[kind] += choice.nbytes
+    rows = [
+        (f"{counts[kind]:,}", *kind[:2], spell_bytes(size), kind[2])
+        for kind, size in sizes.most_common()
+    ]
+    print_table(rows, header=("tensors", "from", "to", "size", ""), right={0, 3})
+    before, weights = sum(c.tensor.nbytes for c in plan), sum(c.tensor.size for c in plan)
+    click.echo(
+        f"{spell_bytes(before)} of tensors become {spell_bytes(sizes.total())}: "
+        f"{8 * sizes.total() / (weights or 1):.2f} bits a weight."
+    )
+
+
+def _remark(choice: "Choice", importance: Mapping[str, object] | None) -> str:
+    from kernelbook.quant import FORMATS
+
+    remarks = []
+    if choice.type != choice.wanted:
+        remarks.append(
+            f"fallback: {choice.wanted}'s blocks of {FORMATS[choice.wanted].block_size} "
+            f"do not divide rows of {(choice.tensor.shape or (1,))[-1]}"
+        )
+    if choice.is_copy:
+        remarks.append("copied")
+    elif choice.type in FORMATS:
+        if choice.tensor.type in FORMATS:
+            remarks.append("already quantised, so the errors add up")
+        if importance is not None and choice.tensor.name not in importance:
+            remarks.append("not in the importance matrix")
+    return "; ".join(remarks)
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Let `kill` or a closed terminal unwind as Ctrl-C does, which deletes the unfinished file."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    # A signal that is ignored, as under nohup, stays ignored.
+    fatal = [n for n in numbers if on_main_thread and signal.getsignal(n) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)

@@ -1,0 +1,132 @@
+"""Writing a quantised copy of a GGUF model, a few rows at a time."""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kernelbook.core.arrays import Array, Floats
+from kernelbook.core.errors import FileError, InputError
+from kernelbook.core.floats import FLOAT_TYPES
+from kernelbook.core.names import printable
+from kernelbook.files.gguf_writer import write_gguf
+from kernelbook.files.imatrix import importance_for
+from kernelbook.files.model import Model
+from kernelbook.files.quantize_plan import Choice
+from kernelbook.files.sources import LocalFile
+from kernelbook.quant import FORMATS, QuantTensor
+from kernelbook.quant.encode.checks import WeightError, check_method, check_range
+from kernelbook.quant.encode.dispatch import quantize
+
+Imatrix = Mapping[str, Floats]
+_WEIGHTS_AT_A_TIME = 1 << 23
+_PLAIN = {"F32": FLOAT_TYPES["fp32"], "F16": FLOAT_TYPES["fp16"], "BF16": FLOAT_TYPES["bf16"]}
+# llama.cpp's number for a file that is mostly of each format.
+_FILE_TYPES = {
+    **{"Q4_0": 2, "Q4_1": 3, "Q8_0": 7, "Q5_0": 8, "Q5_1": 9, "Q1_0": 40, "Q2_0": 41},
+    **{"Q2_K": 10, "Q3_K": 11, "Q4_K": 14, "Q5_K": 16, "Q6_K": 18, "TQ1_0": 36, "TQ2_0": 37},
+    **{"IQ2_XXS": 19, "IQ2_XS": 20, "IQ2_S": 28, "IQ3_XXS": 23, "IQ3_S": 26, "IQ1_S": 24},
+    **{"IQ1_M": 31, "IQ4_NL": 25, "IQ4_XS": 30, "MXFP4": 38, "NVFP4": 39},
+}
+
+
+def check_job(model: Model, plan: Sequence[Choice], imatrix: Imatrix | None, method: str) -> None:
+    """Raise now whatever can be known before hours of encoding."""
+    if model.container != "GGUF":
+        raise InputError(
+            f"{model.location} is {model.container}, and lacks the metadata that llama.cpp needs. "
+            "Convert it first, with llama.cpp's convert_hf_to_gguf.py."
+        )
+    for problem, names in model.problems.items():
+        raise FileError(f"Cannot read tensor '{printable(names[0], 80)}': {problem}")
+    if imatrix is not None and imatrix.keys().isdisjoint(model.tensors):
+        raise InputError("The importance matrix names none of this model's tensors.")
+    for choice in plan:
+        if choice.type in FORMATS and not choice.is_copy:
+            check_method(FORMATS[choice.type], method, weighted=imatrix is not None)
+            importance_for(imatrix or {}, choice.tensor)
+
+
+def check_target(model: Model, target: Path, *others: Path) -> None:
+    """Refuse to write over any part of the model, one of `others`, or what is not a file."""
+    if not os.path.exists(target):  # noqa: PTH110 (Path's own raises on a name that is too long)
+        return
+    if not target.is_file():
+        raise FileError(f"{printable(target)} is not an ordinary file. Name the file to write.")
+    sources = {tensor.source for tensor in model.tensors.values()}
+    parts = [Path(each.folder.name, each.name) for each in sources if isinstance(each, LocalFile)]
+    for path in (*parts, Path(model.location), *others):
+        if path.exists() and target.samefile(path):
+            raise InputError(f"{printable(target)} is an input. Write to another file.")
+
+
+def write_quantized(
+    model: Model,
+    plan: Sequence[Choice],
+    target: Path,
+    *,
+    format: str,
+    imatrix: Imatrix | None = None,
+    method: str = "search",
+    progress: Callable[[int], object] = lambda weights: None,
+) -> None:
+    """Write the file whole or not at all. `progress` is told how many more weights are done."""
+    check_job(model, plan, imatrix, method)
+    check_target(model, target)
+
+    def tensors() -> Iterator[tuple[str, Any]]:
+        for choice in plan:
+            if choice.is_copy:
+                yield choice.tensor.name, choice.tensor
+                progress(choice.tensor.size)
+            else:
+                yield choice.tensor.name, _converted(choice, imatrix or {}, method, progress)
+
+    changed = {"general.file_type": _FILE_TYPES[format], "general.quantization_version": 2}
+    types = model.metadata_types | dict.fromkeys(changed, "UINT32")
+    write_gguf(target, tensors(), metadata=model.metadata | changed, metadata_types=types)
+
+
+def _converted(
+    choice: Choice, imatrix: Imatrix, method: str, progress: Callable[[int], object]
+) -> QuantTensor | Array:
+    tensor, pieces = choice.tensor, []
+    for start, stop, importance in _runs_of_rows(choice, imatrix):
+        rows = np.asarray(tensor.rows(start, stop))
+        try:
+            pieces.append(_encoded(rows, choice.type, importance, method))
+        except WeightError as error:
+            flat = (start + error.position[0]) * rows.shape[1] + error.position[1]
+            located = WeightError(np.unravel_index(flat, tensor.shape), error.problem)
+            raise InputError(f"In '{printable(tensor.name, 80)}': {located}") from None
+        progress(rows.size)
+    whole = b"".join(pieces)
+    if choice.type in _PLAIN:
+        return np.frombuffer(whole, _PLAIN[choice.type].dtype).reshape(tensor.shape)
+    row_bytes = choice.nbytes // (tensor.n_rows or 1)
+    data = np.frombuffer(whole, np.uint8).reshape(*tensor.shape[:-1], row_bytes)
+    return QuantTensor(data, choice.type)
+
+
+def _runs_of_rows(choice: Choice, imatrix: Imatrix) -> Iterator[tuple[int, int, Floats | None]]:
+    """No run crosses from one expert's matrix to the next, as each has its own importance."""
+    tensor = choice.tensor
+    importances = importance_for(imatrix, tensor)
+    height = tensor.n_rows if importances is None else math.prod(tensor.shape[-2:-1])
+    step = max(1, _WEIGHTS_AT_A_TIME * tensor.n_rows // (tensor.size or 1))
+    for matrix, top in enumerate(range(0, tensor.n_rows, height or 1)):
+        # A matrix that the calibration text never reached has no importance to go by.
+        known = importances is not None and importances[matrix].any()
+        importance = importances[matrix] if importances is not None and known else None
+        for start in range(top, top + height, step):
+            yield start, min(start + step, top + height), importance
+
+
+def _encoded(rows: Array, type_name: str, importance: Floats | None, method: str) -> bytes:
+    if plain := _PLAIN.get(type_name):
+        check_range(rows, type_name, -plain.largest, plain.largest)
+        return rows.astype(plain.dtype).tobytes()
+    return quantize(rows, type_name, importance=importance, method=method).data.tobytes()
