@@ -42,7 +42,7 @@ def _strip(id: str, roles: list[str], line: int, name: str, width: float) -> Cel
         role=grid,
         row_labels=range(0, len(roles), line),
         column_labels=False,
-        cell=(4, 10),
+        cell=(4, 11),
         groups=(1, 16),
         width=width,
     )

@@ -63,7 +63,7 @@ def _frame(before: Step, step: Step, run: int) -> Frame:
     sum_roles = np.where(real, "accumulator", "idle").repeat(4, axis=1)
 
     by_row = partial(Cells, shade="flat", row_labels=[*step["rows"], *"···"][:GROUP])
-    sums = partial(by_row, role=sum_roles, column_labels=columns, x_label="column", cell=(52, 22))
+    sums = partial(by_row, role=sum_roles, column_labels=columns, x_label="column", cell=(48, 22))
     by_k = partial(Cells, shade="flat", row_labels=ks, y_label="k", cell=(27, 18))
     a_title, b_title = f"+ v{left} as 4 × 8", f"× v{right} as 8 × 4"
     matrices = [

@@ -70,7 +70,8 @@ def test_clicking_an_activation_follows_it(row, byte):
 
 def test_the_vmadots_of_a_block_add_up_to_its_integer_product():
     a, w = activations(4, 64), real_weights("Q4_1", 16, 64)
-    frames = kb.show.ime_vmadot(a, w).set(block=1).scene.frames
+    view = kb.show.ime_vmadot(a, w).set(block=1)
+    frames = view.scene.frames
     for frame in frames:
         before, x, y, after = (frame.panel(id).values for id in ("before", "a", "b", "after"))
         np.testing.assert_array_equal(after, before + x.astype(int) @ y)
@@ -81,6 +82,8 @@ def test_the_vmadots_of_a_block_add_up_to_its_integer_product():
     np.testing.assert_array_equal(
         np.hstack([f.panel("after").values for f in frames[-4:]]), expected
     )
+    tops = {id: y for id, _, _, y in view.page["frames"][0]["places"]}
+    assert tops["before"] == tops["after"]
     assert frames[-1].caption.startswith("vmadot v22, v11, v9 adds k = 56 to 63")
 
 
@@ -89,7 +92,7 @@ def test_a_result_lights_exactly_the_bytes_that_can_change_it():
     links = kb.show.ime_tiles(a, w).scene.links
     packed_a, packed_w = pack_activations(a), pack_weights(w)
     # Codes are moved off zero, where a change in the other operand would not show.
-    a_data, b_data = packed_a.data | 1, packed_w.data & 0xF0 | 8
+    a_data, b_data = packed_a.data | 1, packed_w.data & 0xF0 | 0x88
     for record in b_data.view(packed_w.record):
         record["zero_points"] = 3
 
