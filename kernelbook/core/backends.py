@@ -11,11 +11,21 @@ Kind = Literal["hardware", "emulator", "model"]
 
 
 @dataclass(frozen=True)
+class Runtime:
+    """What a backend needs that may be absent. docs/devices.md says how to add one."""
+
+    module: str  # has list_devices() and try_device(device)
+    install: str  # a sentence, for whoever has no device that works
+    package: str | None = None  # an optional package that `module` imports
+
+
+@dataclass(frozen=True)
 class Backend:
     name: str
     kind: Kind
     operations: tuple[Operation, ...]
     summary: str
+    runtime: Runtime | None = None
 
 
 _EVERY: tuple[Operation, ...] = ("dequantize", "matmul", "attention", "delta", "ime")
