@@ -16,6 +16,7 @@ PRECISIONS = ("float32", "float16", "bfloat16")
 _PROFILES: dict[str, Callable[[Array], Array]] = {
     "rising": lambda place: 6 * place - 3,  # every tile rescales
     "falling": lambda place: 3 - 6 * place,  # none does
+    "waves": lambda place: 2 * np.sin(9 * place) + 3 * place,  # some do
     "needle": lambda place: 8.0 * (np.arange(len(place)) == 2 * len(place) // 3),
     "huge": lambda place: 200 + 6 * place,  # exp overflows unless the maximum is subtracted
 }
@@ -38,7 +39,7 @@ def example(
 ) -> tuple[Array, Array, Array]:
     """Return q, k and v for a batch of one.
 
-    "rising", "falling", "needle" and "huge" name what the scores do along the keys; "random" is
+    "rising", "falling", "waves", "needle" and "huge" say what the scores do; "random" is
     Gaussian. "smollm2", "smollm2-first" and "smollm2-last" are layers 14, 0 and 29 of
     SmolLM2-135M-Instruct after RoPE: the first `keys` tokens of a story, and the last `queries`
     of those. `head_size` defaults to 8, or the model's 64; `kv_heads` defaults to `heads`.
@@ -84,10 +85,10 @@ def _synthetic(
     q, k, v = (random.standard_normal(shape) for shape in (q_shape, k_shape, k_shape))
     if name in _PROFILES:
         # Dimension 0 carries the profile, and the others add a little noise.
-        q, k = q / 2, k / 2
+        q, k, v = (q / 2).round(1), (k / 2).round(1), (2 * v).round(1)
         keys, head_size = k_shape[2:]
         q[..., 0] = np.sqrt(head_size)
-        k[..., 0] = _PROFILES[name](np.linspace(0, 1, keys))
+        k[..., 0] = _PROFILES[name](np.linspace(0, 1, keys)).round(1)
     return q, k, v
 
 

@@ -1,10 +1,12 @@
 """oneDNN's order of work, one line for each stage. `stages.py` has what each line does."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from kernelbook.attention.problem import Problem
 from kernelbook.attention.tiled.config import TiledConfig
-from kernelbook.attention.tiled.grid import work_groups
+from kernelbook.attention.tiled.grid import Work, work_groups
 from kernelbook.attention.tiled.launch import Launch
 from kernelbook.attention.tiled.memory import naive_bytes
 from kernelbook.attention.tiled.stages import WorkGroup
@@ -20,15 +22,20 @@ _COUNTERS = (
 )
 
 
-def run(problem: Problem, config: TiledConfig, recorder: Recorder) -> tuple[Floats, Floats]:
-    """Return the output and the log-sum-exp. A GPU runs the work-groups at once; we take turns."""
+def run(
+    problem: Problem, config: TiledConfig, recorder: Recorder, only: Sequence[Work] = ()
+) -> tuple[Floats, Floats]:
+    """Return the output and the log-sum-exp.
+
+    Work-groups never talk to each other, so they can take turns, and a picture can run `only` some.
+    """
     with np.errstate(all="ignore"):  # overflow and NaN belong to what is being modelled
         launch = Launch(problem, config, recorder)
         recorder.counters.update(dict.fromkeys(_COUNTERS, 0))
         recorder.count("naive_bytes", naive_bytes(problem))
         recorder.count("local_memory_size", launch.layout.local_bytes)
         recorder.step("launch", layout=launch.layout, scale=launch.scale)
-        for work in work_groups(problem, config):
+        for work in only or work_groups(problem, config):
             recorder.count("work_groups")
             attend(WorkGroup(launch, work))
     return launch.out, launch.lse
@@ -49,7 +56,8 @@ def attend(group: WorkGroup) -> None:
 
 def attend_to_tile(group: WorkGroup, first_key: int) -> None:
     next_key = first_key + group.config.key_tile
-    sums_due = next_key >= group.work.key_end or not group.config.late_sums
+    last = next_key >= group.work.key_end
+    sums_due = last or not group.config.late_sums
     scores = group.k_times_q(first_key)  # [keys, queries]
     group.add_mask(scores)
     group.mask_tail(scores)

@@ -1,0 +1,308 @@
+"""Chapter 09: the tricks of a production tile, one at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kernelbook.core.arrays import Array
+from kernelbook.exercises.exercise import Case, Exercise, by_name
+
+
+def mask_tail(scores: Array, first_key: int, keys: int) -> Array:
+    """The tile [key, query] with -inf in every row that lies past the last key."""
+    is_real = first_key + np.arange(len(scores)) < keys
+    return np.fmin(scores, np.where(is_real, np.nan, -np.inf)[:, None])
+
+
+def padding_counts(scores: Array, first_key: int, keys: int) -> Array:
+    """The padding still has the score 0, so it gets the weight exp(0 - max) and joins the sum.
+    Three keys in a tile of four would be averaged as four. It needs -inf."""
+    return scores
+
+
+def minimum_spreads_nan(scores: Array, first_key: int, keys: int) -> Array:
+    """np.minimum returns NaN if either side is NaN. np.fmin returns the other side."""
+    return np.where(mask_tail(scores, first_key, keys) == -np.inf, -np.inf, np.nan)
+
+
+def one_padding_row_kept(scores: Array, first_key: int, keys: int) -> Array:
+    """You kept one row too many. Keys count from 0, so key number `keys` is already padding."""
+    return mask_tail(scores, first_key, keys + 1)
+
+
+def first_key_ignored(scores: Array, first_key: int, keys: int) -> Array:
+    """Row r of this tile is key first_key + r, not key r."""
+    return mask_tail(scores, 0, keys)
+
+
+def _tail_cases(rng: np.random.Generator) -> Iterator[Case]:
+    for tile, first_key, keys in ((4, 0, 3), (4, 4, 5), (4, 4, 8), (8, 16, 21), (8, 0, 30)):
+        scores = rng.normal(size=(tile, tile // 2)).round(2)
+        scores[keys - first_key :] = 0
+        yield Case(f"{keys} keys, and the tile of {tile} at {first_key}", (scores, first_key, keys))
+
+
+def _padded_with_minus_infinity(scores: Array, first_key: int, keys: int) -> Array:
+    scores[keys - first_key :] = -np.inf
+    return scores
+
+
+MASK_TAIL = Exercise(
+    name="mask_tail",
+    chapter=9,
+    title="hide the padding",
+    task="""
+        `scores` is a transposed tile, with a row for each key from `first_key` on. There are only
+        `keys` keys in all, and the GEMM left 0 in the rows past them. Make those rows `-inf`.
+        Any way passes; try oneDNN's, with one `np.fmin`.
+    """,
+    hints=[
+        "`first_key + np.arange(len(scores))` is the key of each row.",
+        "Build a column that is NaN for real keys and `-inf` for padding. What does `np.fmin` do?",
+    ],
+    solution=mask_tail,
+    explanation="""
+        `fmin(x, NaN)` is x, and `fmin(x, -inf)` is -inf even if x is NaN. So one instruction, with
+        no branch, keeps real scores exactly and wipes out whatever the padding held.
+    """,
+    cases=_tail_cases,
+    oracle=_padded_with_minus_infinity,
+    mistakes=by_name(padding_counts, minimum_spreads_nan, one_padding_row_kept, first_key_ignored),
+)
+
+
+def key_end(first_query: int, query_tile: int, keys: int, offset: int) -> int:
+    """How many keys a full tile of queries must visit, if query i sees keys j <= i + offset."""
+    return max(0, min(keys, first_query + query_tile + offset))
+
+
+def stops_for_the_first_query(first_query: int, query_tile: int, keys: int, offset: int) -> int:
+    """You stop where the tile's first query stops. Its last query sees further."""
+    return key_end(first_query, 1, keys, offset)
+
+
+def last_key_missed(first_query: int, query_tile: int, keys: int, offset: int) -> int:
+    """You gave the number of the last visible key. The count is one more."""
+    return key_end(first_query, query_tile - 1, keys, offset)
+
+
+def negative_count(first_query: int, query_tile: int, keys: int, offset: int) -> int:
+    """With more queries than keys, a tile may see none. The count is then 0, not negative."""
+    return min(keys, first_query + query_tile + offset)
+
+
+def runs_past_the_keys(first_query: int, query_tile: int, keys: int, offset: int) -> int:
+    """You would read past the end of K. The count is at most `keys`."""
+    return max(0, first_query + query_tile + offset)
+
+
+def _end_cases(rng: np.random.Generator) -> Iterator[Case]:
+    yield Case("the first tile of a square", (0, 4, 16, 0))
+    yield Case("queries that lie beyond every key", (8, 4, 6, 0))
+    yield Case("a tile that sees nothing", (0, 4, 3, -9))
+    for tile, number, keys, offset in rng.integers([1, 0, 1, -8], [9, 4, 40, 9], (12, 4)).tolist():
+        yield Case("random sizes", (number * tile, tile, keys, offset))
+
+
+KEY_END = Exercise(
+    name="key_end",
+    chapter=9,
+    title="stop at the diagonal",
+    task="""
+        A work-group has the `query_tile` queries from `first_query` on. Query `i` sees the keys
+        `j <= i + offset`, where `offset` may be negative. Return how many keys, from key 0, the
+        work-group has to visit.
+    """,
+    hints=[
+        "Only the tile's last query matters. Which is the last key that it sees?",
+        "Turn that key into a count, and keep it between 0 and `keys`.",
+    ],
+    solution=key_end,
+    explanation="""
+        This is oneDNN's `k0end`. On a long square prompt it saves nearly half of both GEMMs, and
+        half of the reads of K and V.
+    """,
+    cases=_end_cases,
+    oracle=lambda first, tile, keys, offset: np.tri(tile, keys, first + offset).any(axis=0).sum(),
+    mistakes=by_name(
+        stops_for_the_first_query, last_key_missed, negative_count, runs_past_the_keys
+    ),
+)
+
+
+def folded_weights(products: Array, bias: Array, scale: float) -> tuple[Array, Array]:
+    """The unscaled maximum of each column, and the weights, by way of np.exp2."""
+    unscaled = products + bias / scale
+    maxima = unscaled.max(axis=0)
+    return maxima, np.exp2((unscaled - maxima) * (scale * np.log2(np.e)))
+
+
+def bias_scaled_too(products: Array, bias: Array, scale: float) -> tuple[Array, Array]:
+    """You added the bias as it is, so the scale inside exp2 multiplies it too. Divide it by the
+    scale first."""
+    return folded_weights(products, bias * scale, scale)
+
+
+def log2_e_forgotten(products: Array, bias: Array, scale: float) -> tuple[Array, Array]:
+    """You computed 2^x where e^x was wanted. e^x is 2^(x × log2(e))."""
+    return folded_weights(products, bias * np.log(2), scale * np.log(2))
+
+
+def maximum_is_scaled(products: Array, bias: Array, scale: float) -> tuple[Array, Array]:
+    """Your weights are right, but you scaled the scores before taking the maximum. That is the
+    pass over the tile which folding saves."""
+    return folded_weights(products * scale, bias, 1)
+
+
+def _fold_cases(rng: np.random.Generator) -> Iterator[Case]:
+    yield Case("no bias", (np.array([[0.0], [8]]), np.zeros((2, 1)), 0.125))
+    yield Case("a bias", (np.zeros((2, 1)), np.array([[0.0], [1]]), 0.125))
+    for scale in (0.125, 0.3, 2.0):
+        products, bias = rng.normal(0, 8, (4, 3)), rng.normal(size=(4, 3))
+        bias[0, 0] = -np.inf
+        yield Case("a random tile with a hidden key", (products, bias, scale))
+
+
+def _scaled_first(products: Array, bias: Array, scale: float) -> tuple[Array, Array]:
+    scores = scale * products + bias
+    return scores.max(axis=0) / scale, np.exp(scores - scores.max(axis=0))
+
+
+FOLDED_WEIGHTS = Exercise(
+    name="folded_weights",
+    chapter=9,
+    title="fold the scale into exp2",
+    task="""
+        The scores are `scale * products + bias`, in a tile of shape `[key, query]`, and `scale` is
+        positive. Find the weights `exp(score - maximum)` without ever multiplying `products` by
+        `scale`: let one multiplication inside `np.exp2` do it. Return `(maxima, weights)`, with
+        each query's maximum in the units of `products`.
+    """,
+    hints=[
+        "`scale * products + bias` is `scale * (products + something)`.",
+        "`exp(x)` is `exp2(x * log2(e))`, and `scale * log2(e)` is one constant.",
+    ],
+    solution=folded_weights,
+    explanation="""
+        The hardware has only exp2, so a multiplication by log2(e) was due anyway, and the scale
+        rides along. It needs a positive scale: a negative one makes the maximum the minimum, and
+        zero cannot divide the bias.
+    """,
+    cases=_fold_cases,
+    oracle=_scaled_first,
+    rtol=1e-5,
+    atol=1e-6,
+    mistakes=by_name(bias_scaled_too, log2_e_forgotten, maximum_is_scaled),
+)
+
+
+def average_in_tiles(weights: Array, values: Array, tile: int) -> float:
+    """sum(weights * values) / sum(weights), from float16 arrays, a tile at a time."""
+    total = accumulator = np.float32(0)
+    for first in range(0, len(weights), tile):
+        part = weights[first : first + tile].astype(np.float32)
+        total += part.sum()
+        accumulator += part @ values[first : first + tile].astype(np.float32)
+    return float(accumulator / total)
+
+
+def float16_accumulator(weights: Array, values: Array, tile: int) -> float:
+    """Your accumulator is float16, which ends at 65504: 2,048 values of 40 overflow it, although
+    their average is only 40. Convert to float32 before you multiply or add."""
+    return float((weights @ values) / weights.sum())
+
+
+def average_of_averages(weights: Array, values: Array, tile: int) -> float:
+    """You averaged each tile's average, but tiles differ in weight. Divide once, at the end."""
+    parts = [slice(first, first + tile) for first in range(0, len(weights), tile)]
+    return float(np.mean([average_in_tiles(weights[part], values[part], tile) for part in parts]))
+
+
+def _sum_cases(rng: np.random.Generator) -> Iterator[Case]:
+    ones = np.ones(2048, np.float16)
+    for tile in (64, 2048):
+        yield Case(
+            f"2,048 equal weights on values of 40, in tiles of {tile}", (ones, 40 * ones, tile)
+        )
+    # Small whole numbers, whose sums float16 holds exactly: only its range is on trial here.
+    for keys in (6, 11):
+        weights = np.where(np.arange(keys) < 4, 0.25, 1).astype(np.float16)
+        values = (np.arange(keys) + rng.integers(0, 3, keys)).astype(np.float16)
+        yield Case("tiles of unequal weight", (weights, values, 4))
+
+
+AVERAGE_IN_TILES = Exercise(
+    name="average_in_tiles",
+    chapter=9,
+    title="sum float16 without overflow",
+    task="""
+        `weights` and `values` are float16. Return their weighted average, taking `tile` keys at a
+        time. A tile may be as long as the whole input.
+    """,
+    hints=[
+        "NumPy gives a float16 result for float16 operands, and so for `weights @ values`.",
+        "Convert each tile with `.astype(np.float32)`, and keep both running sums in float32.",
+    ],
+    solution=average_in_tiles,
+    explanation="""
+        The accumulator is the answer times the sum of the weights, so it can be thousands of times
+        larger than any value. Narrow types are for storage; sums want a wide one.
+    """,
+    cases=_sum_cases,
+    oracle=lambda weights, values, tile: np.average(values.tolist(), weights=weights.tolist()),
+    rtol=2e-3,
+    mistakes=by_name(float16_accumulator, average_of_averages),
+)
+
+
+def pack_vnni(weights: Array) -> Array:
+    """A [key, query] panel as a flat array in which keys 2n and 2n + 1 are neighbours."""
+    keys, queries = weights.shape
+    return weights.reshape(keys // 2, 2, queries).transpose(0, 2, 1).ravel()
+
+
+def left_in_rows(weights: Array) -> Array:
+    """Your neighbours are two queries of one key. The instruction adds the products of a pair, so
+    a pair must be two keys of one query."""
+    return weights.ravel()
+
+
+def wholly_transposed(weights: Array) -> Array:
+    """You put all of a query's keys together. After one pair comes the next query's pair, so that
+    each lane loads one word."""
+    return weights.T.ravel()
+
+
+def _vnni_cases(rng: np.random.Generator) -> Iterator[Case]:
+    for keys, queries in ((2, 2), (4, 2), (4, 3), (8, 4)):
+        weights = 10 * np.arange(keys)[:, None] + np.arange(queries)
+        yield Case("a panel that holds 10 × key + query", (weights,))
+    yield Case("a random panel", (rng.random((16, 8)),))
+
+
+def _pair_by_pair(weights: Array) -> list[float]:
+    return [x for pair in np.split(weights, len(weights) // 2) for column in pair.T for x in column]
+
+
+PACK_VNNI = Exercise(
+    name="pack_vnni",
+    chapter=9,
+    title="pack weights in pairs",
+    task="""
+        `weights` is `[key, query]`, with an even number of keys. Lay it out flat as the systolic
+        array reads it: keys 0 and 1 of query 0, keys 0 and 1 of query 1, and so on through the
+        queries; then keys 2 and 3 in the same way.
+    """,
+    hints=[
+        "Split the key axis into (pair, member of the pair) with a reshape.",
+        "The order that you want is (pair, query, member).",
+    ],
+    solution=pack_vnni,
+    explanation="""
+        Each lane's 32-bit word now holds two terms of its own dot product, and neighbouring lanes
+        read neighbouring words.
+    """,
+    cases=_vnni_cases,
+    oracle=_pair_by_pair,
+    mistakes=by_name(left_in_rows, wholly_transposed),
+)

@@ -1,0 +1,117 @@
+"""One sentence for each kind of step that the tiled model records."""
+
+import numpy as np
+
+from kernelbook.attention.tiled.arithmetic import Scale
+from kernelbook.attention.tiled.config import TiledConfig
+from kernelbook.attention.tiled.grid import Work
+from kernelbook.core.trace import Step
+from kernelbook.show.attention.panels import span
+
+_REGIONS = {"q": "Q", "maxima": "the maxima", "weights": "the weights", "sums": "the sums"}
+
+
+def columns_of(work: Work) -> str:
+    if work.heads[0] != work.heads[-1]:
+        return span(work.heads.tolist(), "head", "heads")
+    return span(work.queries.tolist(), "query", "queries")
+
+
+def caption(step: Step, config: TiledConfig, scale: Scale) -> str:
+    columns = columns_of(step["work"])
+    keys = span(step["keys"], "key", "keys") if step["keys"] else ""
+    match step.kind:
+        case "load_q":
+            return (
+                f"Work-group {step['work'].index} copies Q for {columns} into local memory, once."
+            )
+        case "scores":
+            scaled = "the scale comes later" if scale.folded else "and the scale"
+            return f"First GEMM: {keys} times {columns}{';' if scale.folded else ''} {scaled}."
+        case "mask":
+            divided = " (a bias is first divided by the scale)" if scale.folded else ""
+            return f"The mask for {keys} is read and applied{divided}."
+        case "tail":
+            padding = config.key_tile - len(step["keys"])
+            return (
+                f"The tile has room for {padding} more than {keys}: the tail mask sends that "
+                "padding to −∞."
+            )
+        case "causal":
+            return "Keys that lie in a query's future get the score −∞."
+        case "maxima" if config.atomic_max:
+            return (
+                "Each sub-group offers the largest score that it has seen to an atomic maximum "
+                "in local memory."
+            )
+        case "maxima":
+            return "Each sub-group keeps its own maximum, so their weights are in different units."
+        case "weights":
+            formula = "exp2((score − max) × scale × log₂e)" if scale.folded else "exp(score − max)"
+            return f"Scores become weights, {formula}, and each sub-group sums its own."
+        case "dropout":
+            return (
+                f"Dropout zeroes {np.sum(~step['kept'])} of these {step['kept'].size} weights and "
+                "boosts the rest; the sums keep them all."
+            )
+        case "store_weights":
+            packing = "in pairs of keys (VNNI)" if config.vnni else "key by key"
+            return f"The weights go to local memory, {packing}, for the second GEMM."
+        case "rescale":
+            return _rescale(step)
+        case "store_sums":
+            return "Each sub-group writes its partial sums to local memory."
+        case "accumulate":
+            return (
+                f"Second GEMM: V for {keys}, times the weights, joins the "
+                f"accumulator{_masked(step)}."
+            )
+        case "merge_sums":
+            return "The sub-groups' partial sums are added together."
+        case "lse":
+            return "Log-sum-exp, the scaled maximum plus the log of the sum, is saved for training."
+        case "skip":
+            return f"Early exit: for {columns}, {keys} lie in the future and are never read."
+        case "output":
+            return (
+                f"The accumulator is divided by the sum, and the output for {columns} is written, "
+                "once."
+            )
+    return _scheduling(step)
+
+
+def _scheduling(step: Step) -> str:
+    if step.kind == "prefetch":
+        name = step["name"] if step["name"] == "mask" else step["name"].capitalize()
+        return (
+            f"Prefetch: ask the cache now for {name} of {span(step['ahead'], 'key', 'keys')} "
+            f"({step['size']:,} bytes)."
+        )
+    region = _REGIONS[step["region"]]
+    return {
+        "arrive": (
+            f"Arrive: each sub-group signals that its part of {region} is written, and carries on."
+        ),
+        "wait": f"Wait: no sub-group reads {region} until all of them have arrived.",
+        "barrier": f"Barrier: every sub-group stops until all have written their part of {region}.",
+    }[step.kind]
+
+
+def _rescale(step: Step) -> str:
+    if step["keys"].start == 0:
+        return "This is the first tile, so there is nothing to rescale; its weights start the sums."
+    factors = step["factors"][:, : step["work"].columns]
+    if np.isnan(factors).any():
+        return "A rescale factor is NaN, which spoils that query's sum and accumulator for good."
+    if not (risen := int((factors < 1).any(axis=0).sum())):
+        return "No maximum rose, so every rescale factor is 1; this tile's weights join the sums."
+    return (
+        f"The maximum rose in {risen} of {factors.shape[1]} rows: their sums and accumulators "
+        "shrink by the rescale factor."
+    )
+
+
+def _masked(step: Step) -> str:
+    if step["hidden"].all():
+        return "; the tile was wholly masked, so the work was wasted"
+    return "; the tile was partly masked" if step["hidden"].any() else ""

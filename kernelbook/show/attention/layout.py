@@ -1,0 +1,171 @@
+"""The layout view: which work-group, sub-group, lane, register and byte holds each element."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kernelbook.attention import TiledConfig, tiled
+from kernelbook.attention.problem import Problem
+from kernelbook.attention.tiled.grid import Work, work_groups
+from kernelbook.attention.tiled.layout import Layout
+from kernelbook.core.errors import InputError
+from kernelbook.core.trace import Recorder, Step
+from kernelbook.show.attention import inputs
+from kernelbook.show.attention import switches as controls
+from kernelbook.show.attention.board import Axis
+from kernelbook.show.attention.captions import columns_of
+from kernelbook.show.attention.panels import span
+from kernelbook.show.attention.places import SHARED, SOURCE_WIDTH, Places, colour, memory_map
+from kernelbook.show.controls import Controls
+from kernelbook.show.scene import Box, Cells, Frame, Link, Panel, Scene, Source
+from kernelbook.show.view import View
+
+_START = inputs.Start(
+    input="random", precision="float16", queries=16, keys=16, head_size=8, heads=4
+)
+_CONFIG = TiledConfig(key_tile=8, query_tile=8, lanes=4, round_to_input=True)
+_SWITCHES = ("vnni", "round_to_input", "batch_heads", "atomic_max")
+_MOST = {"heads": 128, "queries": 4096, "keys": 4096, "head_size": 256}
+_MOST_IN_A_TILE = 4096
+
+
+def tile_layout(
+    q: Any = None,
+    k: Any = None,
+    v: Any = None,
+    *,
+    mask: Any = None,
+    causal: str | bool | None = None,
+    scale: float | None = None,
+    config: TiledConfig | None = None,
+    switches: Sequence[str] = _SWITCHES,
+) -> View:
+    """Point at an element to see where oneDNN's kernel holds it, or at a place to see its element.
+
+    The steps follow one tile: the head map, Q, the scores, their maxima, the packed weights, the
+    accumulator and the sums. The arguments are those of `tile_walk`.
+    """
+    given = inputs.given_problem(q, k, v, mask=mask, causal=causal, scale=scale, most=_MOST)
+    start = controls.check_config(config) or _CONFIG
+    names = controls.check_switches(switches)
+
+    def draw(ui: Controls) -> Scene:
+        problem = inputs.choose_problem(ui, given, _START)
+        sizes = controls.choose_sub_groups(ui, start, controls.choose_tiles(ui, start))
+        chosen = replace(start, **sizes, **controls.choose_switches(ui, start, names, problem))
+        grid = _Grid(problem, chosen, inputs.choose_index(ui, "batch", problem.batch))
+        if ui.click:
+            for label, position in zip(
+                ("head", "query"), grid.position(ui.click.cell), strict=True
+            ):
+                ui.move(label, position)
+        head = inputs.choose_index(ui, "head", problem.heads)
+        work = grid.work_of(head, inputs.choose_index(ui, "query", problem.queries))
+        key = inputs.choose_index(ui, "key", problem.keys)
+        return _scene(grid, work, key, inputs.origin(ui))
+
+    return View(draw)
+
+
+class _Grid:
+    """Which work-group takes each query of each head, in one batch entry."""
+
+    def __init__(self, problem: Problem, config: TiledConfig, batch: int) -> None:
+        self.problem, self.config = problem, config
+        self.works = [work for work in work_groups(problem, config) if work.batch == batch]
+        self.numbers = np.zeros((problem.heads, problem.queries), int)
+        for number, work in enumerate(self.works):
+            self.numbers[work.heads, work.queries] = number
+        self.queries = Axis("query", problem.queries, 16)
+
+    def position(self, cell: int) -> tuple[int, int]:
+        head, column = divmod(cell, len(self.queries))
+        return head, self.queries.labels[column]
+
+    def work_of(self, head: int, query: int) -> Work:
+        return self.works[self.numbers[head, query]]
+
+    def frame(self, chosen: Work, layout: Layout, launch: Step) -> Frame:
+        numbers = self.numbers[:, self.queries.shown]
+        kv_heads = np.array([self.problem.kv_head(head) for head in range(len(numbers))])
+        outline = Box(
+            range(chosen.heads[0], chosen.heads[-1] + 1),
+            self.queries.cells(range(chosen.queries[0], chosen.queries[-1] + 1)),
+        )
+        common: dict[str, Any] = {"shade": "flat", "height": 260, "y_label": "head"}
+        grid = Cells(
+            "grid",
+            np.array([f"{work.index[0]},{work.index[1]}" for work in self.works])[numbers],
+            title="The work-group (x, y) of each query",
+            role=np.where(numbers == self.works.index(chosen), SHARED, "idle"),
+            groups=(self.problem.group_size, 0),
+            column_labels=self.queries.labels,
+            x_label=self.queries.title,
+            width=720,
+            boxes=[outline],
+            **common,
+        )
+        heads = Cells(
+            "kv_heads",
+            kv_heads[:, None],
+            title="Its KV head",
+            role=np.where(kv_heads == chosen.kv_head, SHARED, "idle")[:, None],
+            groups=(self.problem.group_size, 0),
+            column_labels=[" "],
+            x_label=" ",
+            **common,
+        )
+        links = []
+        for number in np.unique(numbers):
+            work = self.works[number]
+            cells = {"grid": np.flatnonzero(numbers == number), "kv_heads": np.unique(work.heads)}
+            links.append(Link(cells, note=f"{_describe(work)}. Click to follow it."))
+        ending = "" if chosen.key_end else "; it sees no key, so it only writes zeros"
+        loop = replace(launch.line, number=launch.line.number + 1)
+        rows: list[list[Panel]] = [
+            [grid, heads],
+            [memory_map(layout), Source.around(loop, context=2, width=SOURCE_WIDTH)],
+        ]
+        return Frame(f"{_describe(chosen)}{ending}.", rows, links=links)
+
+
+def _describe(work: Work) -> str:
+    head = f" of head {work.heads[0]}" if work.heads[0] == work.heads[-1] else ""
+    return (
+        f"Work-group {work.index} takes {columns_of(work)}{head}, and reads KV head {work.kv_head}"
+    )
+
+
+def _scene(grid: _Grid, work: Work, key: int, origin: str) -> Scene:
+    problem, config = grid.problem, grid.config
+    layout = Layout.of(problem, config)
+    if (largest := max(layout.q_slots.size, layout.weight_slots.size)) > _MOST_IN_A_TILE:
+        raise InputError(
+            f"A tile of {largest:,} elements is too large to draw; the most is "
+            f"{_MOST_IN_A_TILE:,}. Choose a smaller query tile or key tile."
+        )
+    controls.check_tile_count(-(-work.key_end // config.key_tile))
+    recorder = Recorder()
+    tiled.run(problem, config, recorder, only=[work])
+    launch, *steps = recorder.steps
+    frames, title = [grid.frame(work, layout, launch)], f"Layout of work-group {work.index}"
+    if work.key_end:
+        key = min(key, work.key_end - 1)
+        # Of each kind, the step in the chosen tile; failing that, the one that happens only once.
+        chosen = {step.kind: step for step in steps}
+        chosen |= {step.kind: step for step in steps if key in step["keys"]}
+        frames += Places(layout, work, chosen).frames()
+        title += f", at {span(chosen['scores']['keys'], 'key', 'keys')}"
+    return Scene(
+        title,
+        frames,
+        legend={colour(n).item(): f"sub-group {n}" for n in range(min(layout.sub_groups, 8))}
+        | {SHARED: "the whole work-group", "idle": "padding, or others"},
+        footer=f"{origin}. Run on {tiled.RAN_ON}. Tiles and the regions of local memory are "
+        "oneDNN's. Lanes, registers and the order within a region are ours: oneDNN's microkernels "
+        "are generated, and are not in its source.",
+        clickable=["grid"],
+        start=2 if work.key_end else 0,
+    )

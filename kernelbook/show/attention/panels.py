@@ -1,0 +1,94 @@
+"""Panels and phrases that the attention views share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelbook.attention.tiled.layout import Layout
+from kernelbook.core.arrays import Array
+from kernelbook.show.scene import Panel
+from kernelbook.show.scene.marks import Drawing, number_text, text_width
+
+REGION_ROLES = {"q": "query", "weights": "weight", "sums": "state", "maxima": "gate"}
+
+
+class Bar(NamedTuple):
+    label: str
+    size: int
+    role: str
+    start: int = 0
+    text: str = ""  # the size, if empty
+
+
+@dataclass(frozen=True, eq=False)
+class Bars:
+    """Byte counts as labelled bars on one axis, which ends at `most`."""
+
+    id: str
+    bars: Sequence[Bar]
+    title: str
+    most: int
+    width: float
+
+    def draw(self) -> Drawing:
+        pitch, size = 16, 10
+        drawing = Drawing(width=self.width)
+        top = drawing.title(self.title)
+        texts = [bar.text or f"{bar.size:,}" for bar in self.bars]
+        left = 6 + max(text_width(bar.label, size) for bar in self.bars)
+        widest = max(text_width(text, size, mono=True) for text in [*texts, f"{self.most:,}"])
+        span = self.width - left - widest - 6
+        for row, (bar, text) in enumerate(zip(self.bars, texts, strict=True)):
+            y = top + pitch * (row + 0.5)
+            drawing.text(0, y, bar.label, size=size)
+            drawing.rect(left, y - 6, span, 12, "idle", fill=0.1)
+            x, length = left + span * bar.start / self.most, span * bar.size / self.most
+            drawing.rect(x, y - 6, max(length, bar.size > 0), 12, bar.role, fill=0.75)
+            drawing.text(self.width, y, text, size=size, anchor="end", mono=True)
+        drawing.height = top + pitch * len(self.bars)
+        return drawing
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A panel that takes up `width` whatever it needs, so that rows of panels line up."""
+
+    panel: Panel
+    width: float
+
+    @property
+    def id(self) -> str:
+        return self.panel.id
+
+    def draw(self) -> Drawing:
+        drawing = self.panel.draw()
+        drawing.width = self.width
+        return drawing
+
+
+def region_bars(layout: Layout) -> list[Bar]:
+    return [
+        Bar("Q" if name == "q" else name, region.size, REGION_ROLES[name], region.start)
+        for name, region in layout.regions.items()
+    ]
+
+
+def number(value: float) -> str:
+    return number_text(float(value), 8)
+
+
+def cell_texts(values: Array, width: float) -> Array:
+    """Two or three digits for cells that share this width; nothing if a sign would not fit."""
+    room = min(5, int((width / values.shape[1] - 3) / 6.1))
+    if room < 4:
+        return np.full(values.shape, "", object)
+    short = (float(f"{value:.{2 if abs(value) < 1 else 3}g}") for value in values.flat)
+    return np.array([number_text(value, room) for value in short], object).reshape(values.shape)
+
+
+def span(numbers: Sequence[int], one: str, several: str) -> str:
+    """As in "key 3" or "keys 4–7"."""
+    first, last = numbers[0], numbers[-1]
+    return f"{one} {first}" if first == last else f"{several} {first}–{last}"

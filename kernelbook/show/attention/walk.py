@@ -1,0 +1,202 @@
+"""The tile walk: the tiled model's work-groups at work on one head."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from kernelbook.attention import TiledConfig, reference, tiled
+from kernelbook.attention.problem import Problem
+from kernelbook.attention.tiled.grid import Work, work_groups
+from kernelbook.attention.tiled.layout import Layout
+from kernelbook.core.compare import max_error
+from kernelbook.core.errors import InputError
+from kernelbook.core.trace import Recorder, Step
+from kernelbook.show.attention import inputs
+from kernelbook.show.attention import switches as controls
+from kernelbook.show.attention.board import WIDTHS, Board
+from kernelbook.show.attention.captions import caption
+from kernelbook.show.attention.panels import Bar, Bars, number, region_bars, span
+from kernelbook.show.controls import Controls
+from kernelbook.show.scene import Frame, Panel, Scene, Source, Text
+from kernelbook.show.view import View
+
+_START = inputs.Start(mask="top_left", queries=11, keys=11, head_size=4)
+_MOST = {"queries": 1024, "keys": 4096, "head_size": 512}
+_MOST_FRAMES = 200
+_ENDS = {"skip", "output"}
+_MAIN = {"load_q", "scores", "mask", "tail", "causal", "weights", "dropout", "rescale"}
+# The kinds of step that get a frame, finest first. None is all of them.
+_DETAILS = {
+    "every step": None,
+    "main steps": {*_MAIN, "accumulate", *_ENDS},
+    "tile by tile": {"accumulate", *_ENDS},
+    "work-group by work-group": {"output"},
+}
+_RIGHT_WIDTH = WIDTHS["state"] + WIDTHS["out"] + 18
+_LEGEND = {
+    "score": "scores",
+    "weight": "weights (not kept)",
+    "idle": "masked (0) or not reached",
+    "gate": "max; × is the rescale factor",
+    "accumulator": "accumulator",
+    "output": "output",
+}
+
+
+def tile_walk(
+    q: Any = None,
+    k: Any = None,
+    v: Any = None,
+    *,
+    mask: Any = None,
+    causal: str | bool | None = None,
+    scale: float | None = None,
+    config: TiledConfig | None = None,
+    switches: Sequence[str] = controls.SWITCHES,
+) -> View:
+    """Step through the tiles of oneDNN's attention kernel, with what is held and what is moved.
+
+    Give the arguments of `sdpa`, or nothing for the examples. The controls start from `config`.
+    `switches` names the fields of `TiledConfig` that get a control; by default, all of them.
+    """
+    given = inputs.given_problem(q, k, v, mask=mask, causal=causal, scale=scale, most=_MOST)
+    start = controls.check_config(config) or _config_for(given)
+    names = controls.check_switches(switches)
+
+    def draw(ui: Controls) -> Scene:
+        problem = inputs.choose_problem(ui, given, _START)
+        batch = inputs.choose_index(ui, "batch", problem.batch)
+        head = inputs.choose_index(ui, "head", problem.heads)
+        tiles = controls.choose_tiles(ui, start)
+        detail = ui.choice("detail", list(_DETAILS), "main steps")
+        chosen = replace(start, **tiles, **controls.choose_switches(ui, start, names, problem))
+        return _Walk(problem, chosen, batch, head).scene(detail, inputs.origin(ui))
+
+    return View(draw)
+
+
+def _config_for(given: Problem | None) -> TiledConfig:
+    """Tiles that cut the scores three or four ways."""
+    lengths = (_START.keys, _START.queries) if given is None else (given.keys, given.queries)
+    keys, queries = (max(4, 1 << ((length - 1) // 4).bit_length()) for length in lengths)
+    return TiledConfig(key_tile=keys, query_tile=queries)
+
+
+class _Walk:
+    """A run of the work-groups of one head; with one query, of all the heads that share its K."""
+
+    def __init__(self, problem: Problem, config: TiledConfig, batch: int, head: int) -> None:
+        self.problem, self.config, self.batch = problem, config, batch
+        self.kv_head, group = problem.kv_head(head), problem.group_size
+        first, count = (self.kv_head * group, group) if problem.queries == 1 else (head, 1)
+        self.heads = range(first, first + count)
+        self.works = [work for work in work_groups(problem, config) if self._is_shown(work)]
+        controls.check_tile_count(len(self.works) * -(-problem.keys // config.key_tile))
+        recorder = Recorder()
+        self.out, _ = tiled.run(problem, config, recorder, only=self.works)
+        self.launch, *self.steps = recorder.steps
+        self.counters = recorder.counters
+        self.naive = self.counters["naive_bytes"] * count // (problem.batch * problem.heads)
+
+    def _is_shown(self, work: Work) -> bool:
+        return work.batch == self.batch and work.heads[0] in self.heads
+
+    def scene(self, wanted: str, origin: str) -> Scene:
+        detail = self._detail_that_fits(wanted)
+        board, kinds = Board(self.problem, self.works), _DETAILS[detail]
+        held, registers, totals = self._local_memory(), self._registers(), self._totals()
+        source = cache(lambda line: Source.around(line, context=1))
+        frames = []
+        for step in self.steps:
+            board.enter(step)
+            if kinds is None or step.kind in kinds:
+                keys = step["keys"] if step.kind not in ("skip", "lse", "output") else range(0)
+                rows: list[Sequence[Panel]] = [
+                    [held, board.kv_panel("k", keys), self._moved(step)],
+                    board.middle_row(step),
+                    [registers, board.kv_panel("v", keys), totals],
+                    [source(step.line)],
+                ]
+                frames.append(Frame(caption(step, self.config, self.launch["scale"]), rows))
+        coarser = f" Too long for {wanted}, so shown {detail}." if detail != wanted else ""
+        return Scene(
+            f"Tile walk: {self.problem.queries} × {self.problem.keys} scores of "
+            f"{span(self.heads, 'head', 'heads')}, on KV head {self.kv_head}",
+            frames,
+            links=board.links(),
+            legend=_LEGEND,
+            footer=f"{origin}. Run on {tiled.RAN_ON}, which holds the scores transposed. "
+            f"Blank tiles are skipped. Byte counts ignore caches.{coarser}",
+        )
+
+    def _detail_that_fits(self, wanted: str) -> str:
+        names = list(_DETAILS)
+        for name in names[names.index(wanted) :]:
+            kinds = _DETAILS[name]
+            if sum(kinds is None or step.kind in kinds for step in self.steps) <= _MOST_FRAMES:
+                return name
+        raise InputError(
+            f"{len(self.works)} work-groups are too many to draw. Choose a larger query tile."
+        )
+
+    def _local_memory(self) -> Bars:
+        layout: Layout = self.launch["layout"]
+        return Bars(
+            "local", region_bars(layout), "Local memory, bytes", layout.local_bytes, WIDTHS["q"]
+        )
+
+    def _registers(self) -> Bars:
+        layout: Layout = self.launch["layout"]
+        bars = [
+            Bar("scores", 4 * layout.weight_slots.size, "score"),
+            Bar("accumulator", 4 * layout.q_slots.size, "accumulator"),
+        ]
+        return Bars(
+            "registers", bars, "Registers, bytes", max(bar.size for bar in bars), WIDTHS["q"]
+        )
+
+    def _moved(self, step: Step) -> Bars:
+        total = self.counters["global_bytes"]
+        bars = [
+            Bar("tiled, so far", step["global_bytes"], "current"),
+            Bar("tiled, in all", total, "positive"),
+            Bar("naive, in all", self.naive, "idle"),
+        ]
+        return Bars(
+            "moved",
+            bars,
+            "Bytes moved to and from global memory",
+            max(total, self.naive),
+            _RIGHT_WIDTH,
+        )
+
+    def _totals(self) -> Text:
+        count, error = self.counters, self._error()
+        masked = count["tiles_partly_masked"], count["tiles_wholly_masked"]
+        verdict = "right" if error < 1e-4 else "current" if error < 0.05 else "wrong"
+        lines = [
+            f"tiles: {count['tiles']} computed, {count['tiles_skipped']} skipped",
+            f"masked: {masked[0]} partly, {masked[1]} wholly",
+            f"barriers: {count['barriers']}, {count['overlapped_steps']} steps overlapped",
+            f"prefetches: {count['prefetches']}; runs of K: {count['k_runs']}",
+            (f"largest error: {number(error) if np.isfinite(error) else 'NaN or ∞'}", verdict),
+        ]
+        return Text("totals", lines, title="The whole walk", width=_RIGHT_WIDTH, size=11)
+
+    def _error(self) -> float:
+        """Against the reference, given the scale that the kernel understood."""
+        problem = self.problem
+        heads = np.s_[self.batch, None, self.heads.start : self.heads.stop]
+        shared = np.s_[self.batch, None, self.kv_head, None]
+        part = replace(
+            problem,
+            q=problem.q[heads],
+            k=problem.k[shared],
+            v=problem.v[shared],
+            mask=None if problem.mask is None else problem.mask[heads],
+            scale=float(self.launch["scale"].value),
+        )
+        return max_error(self.out[heads], reference.run(part)[0])
