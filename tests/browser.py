@@ -139,7 +139,7 @@ class Lab:
         self.open(name)
 
     def run(self, *sources):
-        """Run these cells, after `import kernelbook as kb, numpy as np`. Returns the first picture."""
+        """Run these cells with `kb` and `np` imported, and return the first picture."""
         if self.notebook != "scratch.ipynb":
             kernel = {"name": "python3", "display_name": "Python 3"}
             empty = nbformat.v4.new_notebook(metadata={"kernelspec": kernel})
@@ -149,7 +149,8 @@ class Lab:
             """(sources) => {
                 const model = jupyterapp.shell.currentWidget.model.sharedModel;
                 const old = model.cells.length;
-                const cell = (source) => ({ cell_type: "code", source, metadata: { trusted: true } });
+                const metadata = { trusted: true };
+                const cell = (source) => ({ cell_type: "code", source, metadata });
                 model.insertCells(old, sources.map(cell));
                 model.deleteCellRange(0, old);
             }""",

@@ -4,7 +4,6 @@ import operator
 import sys
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,6 +22,8 @@ def as_array(value: Any, name: str) -> Array:
             raise InputError(f"{name} is on {value.device}; pass {name}.cpu().")
         value = value.detach()
         if value.dtype == torch.bfloat16:
+            import ml_dtypes
+
             return value.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
     try:
         return np.asarray(value)

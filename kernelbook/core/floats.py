@@ -1,9 +1,10 @@
 """The floating-point types that models and their scales are stored in."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -19,8 +20,14 @@ class FloatType:
     sign_bits: int
     exponent_bits: int
     mantissa_bits: int
-    dtype: Any
+    dtype_name: str
     used_for: str
+
+    @cached_property
+    def dtype(self) -> Any:
+        # ml_dtypes is slow to import, and NumPy has the two commonest types itself.
+        home = np if hasattr(np, self.dtype_name) else import_module("ml_dtypes")
+        return getattr(home, self.dtype_name)
 
     @property
     def width(self) -> int:
@@ -36,7 +43,7 @@ class FloatType:
 
     @property
     def largest(self) -> float:
-        return float(ml_dtypes.finfo(self.dtype).max)
+        return float(import_module("ml_dtypes").finfo(self.dtype).max)
 
     @property
     def smallest(self) -> float:
@@ -68,12 +75,12 @@ class FloatType:
 FLOAT_TYPES = {
     kind.name: kind
     for kind in (
-        FloatType("fp32", 1, 8, 23, np.float32, "arithmetic inside kernels"),
-        FloatType("fp16", 1, 5, 10, np.float16, "the scale of most blocks"),
-        FloatType("bf16", 1, 8, 7, ml_dtypes.bfloat16, "weights as they were trained"),
-        FloatType("E2M1", 1, 2, 1, ml_dtypes.float4_e2m1fn, "weights in MXFP4 and NVFP4"),
-        FloatType("UE4M3", 0, 4, 3, ml_dtypes.float8_e4m3fn, "scales in NVFP4"),
-        FloatType("E8M0", 0, 8, 0, ml_dtypes.float8_e8m0fnu, "the scale in MXFP4"),
+        FloatType("fp32", 1, 8, 23, "float32", "arithmetic inside kernels"),
+        FloatType("fp16", 1, 5, 10, "float16", "the scale of most blocks"),
+        FloatType("bf16", 1, 8, 7, "bfloat16", "weights as they were trained"),
+        FloatType("E2M1", 1, 2, 1, "float4_e2m1fn", "weights in MXFP4 and NVFP4"),
+        FloatType("UE4M3", 0, 4, 3, "float8_e4m3fn", "scales in NVFP4"),
+        FloatType("E8M0", 0, 8, 0, "float8_e8m0fnu", "the scale in MXFP4"),
     )
 }
 

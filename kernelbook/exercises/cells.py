@@ -15,7 +15,7 @@ def cells_of(exercise: Exercise) -> list[Any]:
     )
     hints += (
         "\n\n<details><summary>Still stuck?</summary>\n\n"
-        f'Run `kb.exercises.reveal("{exercise.name}")` for a solution with its reasons.\n\n</details>'
+        f'Run `kb.exercises.reveal("{exercise.name}")` for a worked solution.\n\n</details>'
     )
     parts = {
         "task": f"### Exercise: {exercise.title}\n\n{inspect.cleandoc(exercise.task)}{hints}",

@@ -143,7 +143,8 @@ def _describe_error(error: BaseException, function: Function) -> str:
     while code and cause:
         frames = traceback.extract_tb(cause.__traceback__)
         if own := [frame for frame in frames if frame.filename == code.co_filename]:
-            return f"{words}\nat line {own[-1].lineno} of your code, in {own[-1].name}:\n    {own[-1].line}"
+            last = own[-1]
+            return f"{words}\nat line {last.lineno} of your code, in {last.name}:\n    {last.line}"
         cause = cause.__cause__
     return words
 

@@ -108,7 +108,8 @@ class Controls:
         if not valid and self._is_strict(label):
             what = "a number" if kind is float else "a whole number"
             raise InputError(f"{label} must be {what} from {least} to {most}, not {value!r}.")
-        return kind(min(max(value, least), most))
+        held: Any = min(max(value, least), most)
+        return kind(held)
 
     def toggle(self, label: str, default: bool = False) -> bool:
         return self._declare(

@@ -130,11 +130,11 @@ def _new_input(control: Control) -> Any:
             slider = ipywidgets.FloatSlider if is_float else ipywidgets.IntSlider
             return slider(continuous_update=False, layout=wide(200))
         case "number":
-            return ipywidgets.BoundedIntText(layout=wide(95))
+            return ipywidgets.BoundedIntText(layout=wide(76))
         case "toggle":
             return ipywidgets.Checkbox(indent=False, layout={"width": "max-content"})
         case "text":
-            width = min(560, max(170, 8 * len(control.value) + 40))
+            width = min(560, max(130, 8 * len(control.value) + 40))
             return ipywidgets.Text(continuous_update=False, layout=wide(width))
     return ipywidgets.Button(layout={"width": "max-content"})
 

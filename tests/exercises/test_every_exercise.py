@@ -1,6 +1,7 @@
 """What must hold of every exercise in the book."""
 
 import inspect
+import linecache
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ every_exercise = pytest.mark.parametrize("name", EXERCISES)
 
 def defined_by(source, exercise):
     """The function that a notebook would have after running this cell."""
+    linecache.cache["<cell>"] = (len(source), None, source.splitlines(keepends=True), "<cell>")
     namespace = {"np": np, "kb": kb}
     exec(compile(source, "<cell>", "exec"), namespace)
     return namespace[exercise.function_name]

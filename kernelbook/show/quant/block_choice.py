@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -143,10 +143,14 @@ def _choose_number(
     if length % size:
         fitting = [name for name, other in FORMATS.items() if length % other.block_size == 0]
         raise InputError(
-            f"{fmt.name} needs rows that are a multiple of {size} weights, and these have {length}. "
+            f"{fmt.name} needs rows of a multiple of {size} weights, and these have {length}. "
             f"Formats that fit: {', '.join(fitting) or 'none'}."
         )
+    # A new format keeps the same weights in view, though its blocks are numbered differently.
+    if ui.changed("format") and not ui.changed("block") and "first_weight" in ui.state:
+        ui.move("block", ui.state["first_weight"] // size)
     number = ui.number("block", 0, math.prod(shape) // size - 1, request.block)
+    ui.state["first_weight"] = number * size
     row, column = divmod(number * size, length)
     return number, f"row {row}, columns {column}–{column + size - 1}"
 
@@ -161,7 +165,7 @@ def _padded(numbers: Floats, fmt: Format) -> Floats:
 
 
 def _parse_numbers(text: str, fmt: Format) -> Floats:
-    spellings: Mapping[int, str] = str.maketrans("−[]();", "-     ")
+    spellings = str.maketrans("−[]();", "-     ")
     numbers = []
     for word in filter(None, re.split(r"[,\s]+", text.translate(spellings))):
         try:

@@ -58,7 +58,7 @@ def explore(ui: Controls, request: BlockRequest, *, weight: int = 0) -> Scene:
         if readers and ui.state.get("weight") not in readers:
             ui.move("weight", readers[0])
     ui.state["weight"] = weight = ui.number("weight", 0, fmt.block_size - 1, weight)
-    if ui.button("undo flips"):
+    if flips and ui.button("undo flips"):
         flips.clear()
     return _scene(chosen, weight, flips)
 
@@ -87,7 +87,8 @@ def _scene(chosen: ChosenBlock, weight: int, flips: set[int]) -> Scene:
         caption = f"Flipping {name_bits(flips, 3)} moved "
         caption += name_weights(np.flatnonzero(moved).tolist()) if moved.any() else "nothing"
         if moved[weight]:
-            caption += f": weight {weight} went from {spell(before[weight])} to {spell(diagram.values[weight])}"
+            was, now = spell(before[weight]), spell(diagram.values[weight])
+            caption += f": weight {weight} went from {was} to {now}"
         caption += "."
         roles, title = np.where(moved, "current", "idle"), "Decoded weights (orange: moved)"
         weights = diagram.weights(role=roles, shade="flat", title=title)
@@ -104,7 +105,7 @@ def _scene(chosen: ChosenBlock, weight: int, flips: set[int]) -> Scene:
         }
         frames.append(Frame(step.caption, [[bits], step.panels, *below], lit=lit, links=()))
     footer = f"{chosen.origin}."
-    if chosen.original is not None:
+    if chosen.original is not None and not flips:
         footer += f" Error in this block: {relative_rms(diagram.values, chosen.original):.1%} RMS."
     return Scene(
         diagram.title,

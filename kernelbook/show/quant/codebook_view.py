@@ -10,7 +10,7 @@ from kernelbook.show.controls import Controls
 from kernelbook.show.scene import Cells, Curve, Frame, Link, Scene, Series
 from kernelbook.show.view import View
 
-_PAGE, _STRIP = 256, 64
+_PAGE, _STRIP = 64, 32
 _CODEBOOK_FORMATS = {name: fmt for name, fmt in FORMATS.items() if "index" in fmt.fields}
 
 
@@ -44,7 +44,7 @@ def _draw(ui: Controls, first: str) -> Scene:
             f"{start + row // width * _STRIP} +" if row % width == 0 else ""
             for row in range(width * _PAGE // _STRIP)
         ],
-        cell=(14, 11 if width == 8 else 16),
+        cell=(26, 16),
         groups=(width, 0),
     )
     links = [

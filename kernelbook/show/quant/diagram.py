@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernelbook.core.arrays import Bytes
+from kernelbook.core.arrays import Array, Bytes
 from kernelbook.quant import Format
 from kernelbook.quant.describe.expression import Node
 from kernelbook.quant.explain import WorkedBlock
 from kernelbook.show.scene import Bits, Cells, Link, Panel
 from kernelbook.show.scene.marks import TINT
+from kernelbook.show.scene.text import TextLine
 
 _COLUMNS = 16
 _ROW_HEIGHT = 17
@@ -90,13 +91,15 @@ class BlockDiagram:
             return np.reshape(cells + [spare] * (rows * _COLUMNS - size), (rows, _COLUMNS))
 
         options: dict[str, Any] = {"title": "Decoded weights", "shade": "signed"} | style
+        if values is None and (texts := _with_equal_decimals(self.values)):
+            options.setdefault("texts", wrapped(texts, ""))
         return Cells(
             id,
             wrapped(self.values if values is None else values, 0),
             role=wrapped(options.pop("role", "weight"), ""),
             row_labels=range(0, size, _COLUMNS),
             column_labels=[f"+{n}" for n in range(min(size, _COLUMNS))],
-            cell=(44.5 if self.sub_nodes else 53, _ROW_HEIGHT),
+            cell=(43.2 if self.sub_nodes else 53, _ROW_HEIGHT),
             height=1200,
             **options,
         )
@@ -116,7 +119,7 @@ class BlockDiagram:
                 self.fmt.names[node].replace("half_scale", "scale/2") for node in self.sub_nodes
             ],
             cell=(56, _ROW_HEIGHT * self.sub_size // _COLUMNS),
-            width=124,
+            width=140,
             height=1200,
         )
         return [panel]
@@ -145,6 +148,7 @@ class BlockDiagram:
             )
             for weight in range(self.fmt.block_size)
         ]
+        note: list[TextLine]
         for node, bits, readers in _bits_with_the_same_readers(self.fmt):
             line = self.worked.line(node, readers[0])
             note = [(line.text, line.role), f"Read by {name_weights(readers)}. {bit_advice}"]
@@ -158,6 +162,15 @@ class BlockDiagram:
             lit = {"bits": list(line.bits), "weights": readers, "chart": readers}
             links.append(Link({"scales": [cell]}, lit, note))
         return links
+
+
+def _with_equal_decimals(values: Array) -> list[str] | None:
+    """Columns of numbers are easier to compare, where their size allows it."""
+    largest = np.abs(values).max()
+    if not 0.01 <= largest < 99:
+        return None
+    decimals = 3 if largest < 9.99 else 2
+    return [f"{value:.{decimals}f}".replace("-", "−") if value else "0" for value in values]
 
 
 def name_weights(weights: Iterable[int]) -> str:

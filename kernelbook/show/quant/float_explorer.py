@@ -10,7 +10,8 @@ from kernelbook.core.floats import FLOAT_TYPES, FloatType, get_float_type
 from kernelbook.core.names import printable
 from kernelbook.show.controls import Controls
 from kernelbook.show.quant.float_parts import float_arithmetic, float_roles
-from kernelbook.show.scene import Cells, Curve, Frame, Link, Scene, Series, Text
+from kernelbook.show.scene import Cells, Curve, Frame, Link, Panel, Scene, Series, Text
+from kernelbook.show.scene.text import TextLine
 from kernelbook.show.view import View
 
 _HALF_WIDTH = 430
@@ -69,7 +70,7 @@ def float_bits(kind: FloatType, bits: int, *, id: str = "bits", title: str = "")
 def float_scene(kind: FloatType, bits: int, wanted: float) -> Scene:
     stored = float(kind.decode(bits))
     lines = _field_lines(kind, bits)
-    notes = [
+    notes: list[TextLine] = [
         *((line, role) for role, line in lines.items()),
         f"value = {float_arithmetic(kind, bits)}",
     ]
@@ -80,7 +81,7 @@ def float_scene(kind: FloatType, bits: int, wanted: float) -> Scene:
         )
         for role, run in groupby(enumerate(float_roles(kind)), lambda pair: pair[1])
     ]
-    rows = [
+    rows: list[list[Panel]] = [
         [float_bits(kind, bits)],
         [Text("notes", notes)],
         [_neighbours(kind, bits, wanted), _precision(kind, stored)],
@@ -89,7 +90,7 @@ def float_scene(kind: FloatType, bits: int, wanted: float) -> Scene:
     row = list(FLOAT_TYPES).index(kind.name)
     return Scene(
         f"{kind.name}: {kind.width} bits, used for {kind.used_for}",
-        [Frame(_verdict(kind, stored, wanted), rows, lit={"types": range(5 * row, 5 * row + 5)})],
+        [Frame(_verdict(kind, stored, wanted), rows, lit={"types": [5 * row + 3, 5 * row + 4]})],
         links=links,
         legend={role: role for role in lines},
         footer="Rounded to the nearest value, ties to even, by ml_dtypes on this CPU.",
@@ -102,12 +103,12 @@ def _field_lines(kind: FloatType, bits: int) -> dict[str, str]:
     meaning = f"a factor of 2^({exponent} − {kind.bias})"
     if exponent == 0 and kind.has_subnormals:
         meaning = f"subnormal: no leading 1, and the factor stays at 2^(1 − {kind.bias})"
+    if not np.isfinite(kind.decode(bits)):
+        meaning = "set aside for what is not a finite number"
     lines = {
         "sign": f"sign = {sign}: {'negative' if sign else 'positive'}",
-        "exponent": f"exponent = {exponent}: {meaning if np.isfinite(kind.decode(bits)) else 'special'}",
-        "mantissa": f"mantissa = {mantissa}: that many {1 << kind.mantissa_bits}ths".replace(
-            "2ths", "halves"
-        ),
+        "exponent": f"exponent = {exponent}: {meaning}",
+        "mantissa": f"mantissa = {mantissa}: the fraction {mantissa}/{1 << kind.mantissa_bits}",
     }
     return {role: line for role, line in lines.items() if role in float_roles(kind)}
 
@@ -116,10 +117,13 @@ def _verdict(kind: FloatType, stored: float, wanted: float) -> str:
     if stored == wanted or math.isnan(wanted):
         return f"{kind.name} holds {wanted:.9g} exactly."
     if abs(wanted) > kind.largest:
-        return f"{wanted:.9g} is beyond the largest {kind.name}, {kind.largest:.6g}, and becomes {stored:.6g}."
-    if abs(wanted) < kind.smallest:
-        return f"{wanted:.9g} is below the smallest {kind.name}, {kind.smallest:.3g}, and becomes {stored:.3g}."
-    return f"The nearest {kind.name} to {wanted:.9g} is {stored:.9g}, which is {_error(stored, wanted)} away."
+        limit = f"beyond the largest {kind.name}, {kind.largest:.6g}"
+    elif abs(wanted) < kind.smallest:
+        limit = f"below the smallest {kind.name}, {kind.smallest:.3g}"
+    else:
+        error = _error(stored, wanted)
+        return f"The nearest {kind.name} to {wanted:.9g} is {stored:.9g}, which is {error} away."
+    return f"{wanted:.9g} is {limit}, and becomes {stored:.6g}."
 
 
 def _error(stored: float, wanted: float) -> str:
@@ -189,7 +193,7 @@ def _every_type(wanted: float) -> Cells:
         "types",
         [row(kind) for kind in FLOAT_TYPES.values()],
         title="The same number in every type",
-        role=["idle", "idle", "idle", "mantissa", "mantissa"],
+        role=["idle", "idle", "idle", "state", "state"],
         row_labels=list(FLOAT_TYPES),
         column_labels=["sign + exp. + mantissa", "smallest", "largest", "stored", "error"],
         cell=(165, 19),

@@ -154,6 +154,7 @@ class _Sheet:
             batch.set_snap(False)
             figure.add_artist(batch)
 
+        options: dict[str, Any]
         for layer, boxes in self.boxes.items():
             corners, colours = zip(*boxes, strict=True)
             options = {"facecolors": colours, "linewidths": 0, "zorder": layer, "transform": points}

@@ -15,7 +15,7 @@ _GUTTER = 30
 class Bits:
     """Cell 8 × byte + bit is one bit. Each byte is written as a number is, top bit first.
 
-    `roles` and `opacity` have one entry for each bit, or one for all. `members` names runs of bytes.
+    `roles` and `opacity` have an entry for each bit, or one for all. `members` names runs of bytes.
     """
 
     id: str
@@ -39,19 +39,24 @@ class Bits:
         y = drawing.title(self.title)
         lefts, tops = np.zeros(len(data)), np.zeros(len(data))
         for row in self._rows(len(data)):
-            y += 14 * any(name for name, _, _ in row)
+            y += 15 * any(name for name, _, _ in row)
             column = 0
             for name, start, count in row:
                 x = _GUTTER + column * pitch
                 if name:
-                    self._name(drawing, x, y - 7, name, room=count * pitch - 6)
+                    self._name(drawing, x, y - 8, name, room=count * pitch - 6)
                 lefts[start : start + count] = x + pitch * np.arange(count)
                 tops[start : start + count] = y
                 column += count
             first = self.first_byte + row[0][1]
-            drawing.text(_GUTTER - 6, y + tall / 2, first, size=10, anchor="end", role="faint")
+            if roomy:
+                for n in range(column):
+                    x, label = _GUTTER + n * pitch + 4 * bit, f"byte {first + n}"
+                    drawing.text(x, y + tall + 7, label, size=9, anchor="middle", role="faint")
+            else:
+                drawing.text(_GUTTER - 6, y + tall / 2, first, size=10, anchor="end", role="faint")
             drawing.width = max(drawing.width, _GUTTER + column * pitch)
-            y += tall + 3
+            y += tall + (16 if roomy else 3)
         roles = [self.roles] * 8 * len(data) if isinstance(self.roles, str) else self.roles
         drawing.grid(
             (lefts[:, None] + bit * np.arange(7, -1, -1)).ravel(),

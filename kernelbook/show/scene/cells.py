@@ -15,6 +15,8 @@ from kernelbook.show.scene.marks import FULL_WIDTH, TINT, Drawing, number_text, 
 
 MOST_CELLS = 128 * 128
 _LABEL_SIZE = 10
+_AXIS: dict[str, Any] = {"size": _LABEL_SIZE, "role": "faint"}
+_TICK: dict[str, Any] = {**_AXIS, "mono": True}
 _GROUP_GAP = 4
 
 
@@ -64,61 +66,54 @@ class Cells:
                 f"{values.shape}. Choose a smaller shape, or draw a slice."
             )
         rows, columns = values.shape
-        row_labels = (
-            _labels(self.row_labels, rows) if rows > 1 or self.row_labels is not True else []
-        )
+        is_one_row = rows == 1 and self.row_labels is True
+        row_labels = [] if is_one_row else _labels(self.row_labels, rows)
         column_labels = _labels(self.column_labels, columns)
         drawing = Drawing()
         top = drawing.title(self.title) + 14 * bool(self.x_label) + 14 * bool(column_labels)
-        label_width = max(
-            (text_width(t, _LABEL_SIZE, mono=True) + 6 for t in row_labels), default=0
-        )
-        left = 16 * bool(self.y_label) + label_width + 2
+        left = 16 * bool(self.y_label) + _widest(row_labels) + 6 * bool(row_labels) + 2
         xs, across = _positions(columns, left, self.cell[0], self.width - left, self.groups[1])
         ys, down = _positions(rows, top + 2, self.cell[1], self.height, self.groups[0])
-        right, bottom = xs.max(initial=left) + across, ys.max(initial=top) + down
+        self._draw_cells(drawing, values, xs, ys, (across, down))
 
-        size = 11 if down >= 17 and across >= 40 else 10 if down >= 14 and across >= 18 else 9
-        room = int((across - 2) / (0.603 * size)) if down >= 10 else 0
-        gap = 1 if min(across, down) >= 7 else 0
+        for i in _thinned(row_labels, _LABEL_SIZE + 1, down):
+            drawing.text(left - 5, ys[i] + down / 2, row_labels[i], anchor="end", **_TICK)
+        for i in _thinned(column_labels, _widest(column_labels) + 3, across):
+            drawing.text(xs[i] + across / 2, top - 6, column_labels[i], anchor="middle", **_TICK)
+        right = max(xs.max(initial=left) + across, left + text_width(self.x_label, _LABEL_SIZE))
+        bottom = max(ys.max(initial=top) + down, top + text_width(self.y_label, _LABEL_SIZE))
+        drawing.text(left, top - 7 - 14 * bool(column_labels), self.x_label, **_AXIS)
+        drawing.text(6, (top + bottom) / 2, self.y_label, anchor="middle", upright=True, **_AXIS)
+        drawing.width, drawing.height = max(drawing.width, right + 2), bottom + 2
+        return drawing
+
+    def _draw_cells(
+        self, drawing: Drawing, values: Array, xs: Array, ys: Array, pitch: tuple[float, float]
+    ) -> None:
+        across, down = pitch
+        size = 11 if down >= 17 and across >= 48 else 10 if down >= 14 and across >= 18 else 9
+        padding = 6 if across >= 43 else 2
+        gap = 1 if min(pitch) >= 7 else 0
         roles, opacity = self._colours(values)
         drawing.grid(
             xs,
             ys,
             (across - gap, down - gap),
-            per_row=columns,
+            per_row=len(xs),
             roles=roles,
             opacity=opacity,
-            texts=self._texts(values, room),
+            texts=self._texts(values, int((across - padding) / (0.603 * size)) * (down >= 10)),
             size=size,
             shaded=self.shade != "flat" and _is_numeric(values),
         )
         for box in self.boxes:
-            if len(tall := ys[box.rows.start : box.rows.stop]) and len(
-                wide := xs[box.columns.start : box.columns.stop]
-            ):
+            tall, wide = (
+                ys[box.rows.start : box.rows.stop],
+                xs[box.columns.start : box.columns.stop],
+            )
+            if len(tall) and len(wide):
                 extent = (wide[-1] - wide[0] + across, tall[-1] - tall[0] + down)
                 drawing.rect(wide[0] - gap / 2, tall[0] - gap / 2, *extent, box.role)
-
-        faint: dict[str, Any] = {"size": _LABEL_SIZE, "role": "faint"}
-        for i in _thinned(row_labels, _LABEL_SIZE + 1, down):
-            drawing.text(
-                left - 5, ys[i] + down / 2, row_labels[i], anchor="end", mono=True, **faint
-            )
-        widest = max((text_width(t, _LABEL_SIZE, mono=True) for t in column_labels), default=0)
-        for i in _thinned(column_labels, widest + 3, across):
-            x = xs[i] + across / 2
-            drawing.text(x, top - 6, column_labels[i], anchor="middle", mono=True, **faint)
-        if self.x_label:
-            drawing.text(left, top - 7 - 14 * bool(column_labels), self.x_label, **faint)
-            right = max(right, left + text_width(self.x_label, _LABEL_SIZE))
-        if self.y_label:
-            bottom = max(bottom, top + text_width(self.y_label, _LABEL_SIZE))
-            drawing.text(
-                6, (top + bottom) / 2, self.y_label, anchor="middle", upright=True, **faint
-            )
-        drawing.width, drawing.height = max(drawing.width, right + 2), bottom + 2
-        return drawing
 
     def _colours(self, values: Array) -> tuple[list[str], ArrayLike]:
         roles = np.broadcast_to(np.asarray(self.role, object), values.shape).ravel()
@@ -137,7 +132,7 @@ class Cells:
         return roles.tolist(), opacity
 
     def _texts(self, values: Array, room: int) -> list[str]:
-        if not room or self.texts is False:
+        if room <= 0 or self.texts is False:
             return []
         shown = values if self.texts is None else np.broadcast_to(self.texts, values.shape)
         if _is_numeric(shown):
@@ -155,6 +150,10 @@ def _is_numeric(values: Array) -> bool:
 def _labels(given: Sequence[object] | bool, count: int) -> list[str]:
     labels = (range(count) if given else ()) if isinstance(given, bool) else given
     return [printable(label, 40) for label in labels][:count]
+
+
+def _widest(labels: list[str]) -> float:
+    return max((text_width(label, _LABEL_SIZE, mono=True) for label in labels), default=0)
 
 
 def _positions(

@@ -95,6 +95,8 @@ class Drawing:
         upright: bool = False,
     ) -> None:
         """`y` is the middle of the line. `upright` text reads from bottom to top."""
+        if text == "":
+            return
         mark = {"mark": "text", "x": round(float(x), 1), "y": round(float(y), 1)}
         mark |= {"text": printable(text), "size": size, "anchor": anchor, "role": paint(role)}
         styles = {"mono": mono, "bold": bold, "upright": upright}

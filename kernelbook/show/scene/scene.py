@@ -41,7 +41,7 @@ class Frame:
 class Scene:
     """`links` serve every frame that has none of its own. `legend` maps roles to words.
 
-    `footer` says where the numbers came from and what ran. Clicks on `clickable` panels go to Python.
+    `footer` says where the numbers came from and what ran. `clickable` panels report clicks.
     """
 
     title: str

@@ -17,7 +17,7 @@ TextLine = str | tuple[str, str | None]
 
 @dataclass(frozen=True, eq=False)
 class Text:
-    """Lines that wrap at `width`. While the reader points, a panel called "notes" shows the note."""
+    """Lines that wrap at `width`. A panel called "notes" shows what the reader points at."""
 
     id: str
     lines: Sequence[TextLine] | str
@@ -87,7 +87,7 @@ class Source:
             lines, first = inspect.getsourcelines(function)
         except (OSError, TypeError):
             lines, first = ["# The source of this function is not available."], 1
-        return cls(lines=_dedented(lines), first=first, **({"id": "source"} | options))
+        return cls(options.pop("id", "source"), _dedented(lines), first=first, **options)
 
     def draw(self) -> Drawing:
         size, pitch, gutter = 11, 15, 34
