@@ -149,7 +149,7 @@ class _Chunk:
 
     def _links(self) -> list[Link]:
         (size, d), links = self.writes.shape, []
-        for i, j in ((i, j) for i in range(size) for j in range(i)):
+        for i, j in np.argwhere(np.tri(size, k=-1)).tolist():
             amount = number_text(self.system["coupling"][i, j], 6)
             note = (
                 f"Token {self.tokens[i]}'s key sees token {self.tokens[j]}'s write, so {amount} × "

@@ -1,0 +1,324 @@
+"""Chapter 11: the delta rule on HVX. Answers reach memory only a whole vector at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from kernelbook.core.arrays import Array, as_integer
+from kernelbook.delta import HvxConfig, trace
+from kernelbook.delta.examples import example
+from kernelbook.delta.hvx_unit import LANES
+from kernelbook.exercises.exercise import Case, Exercise, Function, Rejected, by_name
+
+
+class Row:
+    """A row, and whatever follows it to the end of its last vector. It counts its loads."""
+
+    def __init__(self, name: str, memory: Array) -> None:
+        self._name, self._memory, self._loads = name, memory, 0
+
+    def load(self, start: int) -> Array:
+        self._loads += 1
+        return self._vector(start).copy()
+
+    def store(self, start: int, vector: Array, count: int = LANES) -> None:
+        count = as_integer(count, "count", 0, LANES)
+        self._vector(start)[:count] = np.asarray(vector)[:count]
+
+    def _vector(self, start: int) -> Array:
+        if start not in (starts := range(0, len(self._memory), LANES)):
+            raise Rejected(
+                f"{self._name} has no vector at {start}: its vectors start at {list(starts)}.",
+                kind="outside",
+            )
+        return self._memory[start : start + LANES]
+
+
+def _insist_on_one_visit(*rows: Row) -> None:
+    for row in rows:
+        if row._loads > (vectors := len(row._memory) // LANES):
+            raise Rejected(
+                f"You made {row._loads} loads from {row._name}, where {vectors} would do.",
+                kind=f"reloads {row._name}",
+            )
+
+
+def _padded(rng: np.random.Generator, rows: int, n: int, junk: float) -> Array:
+    """Small whole numbers, so that sums are exact; then junk, up to a whole vector."""
+    memory = np.full((rows, -(-n // LANES) * LANES), junk)
+    memory[:, :n] = rng.integers(1, 5, (rows, n))
+    return memory
+
+
+_LENGTHS = [
+    ("a row shorter than one vector", 3, 7.0),
+    ("a row of exactly one vector", 32, 7.0),
+    ("one vector and a tail of 1", 33, 7.0),
+    ("a tail followed by NaN", 45, np.nan),
+    ("four whole vectors", 128, 7.0),
+]
+
+
+def _row_cases(rng: np.random.Generator, rows: int) -> Iterator[Case]:
+    for label, n, junk in _LENGTHS:
+        yield Case(label, (*_padded(rng, rows, n, junk), n))
+
+
+def tail_dot(a: Row, b: Row, n: int) -> float:
+    """The dot product of the first n floats of a and b. `a.load(start)` gives 32 floats."""
+    sums = np.zeros(32)
+    for start in range(0, n, 32):
+        predicate = np.arange(32) < n - start
+        sums += np.where(predicate, a.load(start) * b.load(start), 0)
+    return sums.sum()
+
+
+def no_predicate(a: Row, b: Row, n: int) -> float:
+    """You summed all 32 lanes of the last vector. Those past the row's end hold something else."""
+    return sum(float(a.load(start) @ b.load(start)) for start in range(0, n, 32))
+
+
+def tail_dropped(a: Row, b: Row, n: int) -> float:
+    """You stopped at the last whole vector, so the last n % 32 floats were never counted."""
+    return no_predicate(a, b, n - n % 32)
+
+
+def multiplied_by_the_mask(a: Row, b: Row, n: int) -> float:
+    """You multiplied by the predicate, but 0 * NaN is NaN. Select, with np.where."""
+    return sum(
+        (a.load(start) * b.load(start)) @ (np.arange(32) < n - start) for start in range(0, n, 32)
+    )
+
+
+def tail_when_there_is_none(a: Row, b: Row, n: int) -> float:
+    """You load a tail even when 32 divides n. That vector lies wholly outside the row."""
+    a.load(n - n % 32)
+    return tail_dot(a, b, n)
+
+
+TAIL_DOT = Exercise(
+    name="tail_dot",
+    chapter=11,
+    title="a predicated tail",
+    task="""
+        Return the dot product of two rows of `n` floats. Your only way to read them is
+        `a.load(start)`, which gives the 32 floats from `start`, a multiple of 32. What lies past
+        the end of a row can be anything at all.
+    """,
+    hints=[
+        "Keep 32 running sums, one in each lane, and add them up once at the end.",
+        "`np.arange(32) < n - start` is the predicate, and `np.where` is the select.",
+    ],
+    solution=tail_dot,
+    explanation="""
+        A select never looks at the value that it throws away, so it is safe against NaN. The
+        production kernel builds a predicate only for the tail, which keeps the main loop shorter.
+    """,
+    cases=lambda rng: _row_cases(rng, 2),
+    run=lambda function, a, b, n: function(Row("a", a), Row("b", b), n),
+    oracle=lambda a, b, n: a[:n] @ b[:n],
+    mistakes=by_name(no_predicate, tail_dropped, multiplied_by_the_mask, tail_when_there_is_none),
+)
+
+
+def decay_and_dot(row: Row, gate: Row, k: Row, n: int) -> float:
+    """Multiply the row by the gate, in place, and return the new row's dot product with k."""
+    sums = np.zeros(32)
+    for start in range(0, n, 32):
+        count = min(32, n - start)
+        decayed = row.load(start) * gate.load(start)
+        row.store(start, decayed, count)
+        sums += np.where(np.arange(32) < count, decayed * k.load(start), 0)
+    return sums.sum()
+
+
+def _decay(row: Row, gate: Row, n: int) -> None:
+    for start in range(0, n, 32):
+        row.store(start, row.load(start) * gate.load(start), min(32, n - start))
+
+
+def _unseen(row: Row) -> Row:
+    """A copy whose loads and stores leave no mark on the original."""
+    return Row(row._name, row._memory.copy())
+
+
+def two_passes(row: Row, gate: Row, k: Row, n: int) -> float:
+    """You load the row again for the dot product. Use the vector that you have just computed."""
+    _decay(row, gate, n)
+    return tail_dot(row, k, n)
+
+
+def dots_the_old_row(row: Row, gate: Row, k: Row, n: int) -> float:
+    """You dotted k with the row as it was loaded. The prediction comes from the decayed row."""
+    old = _unseen(row)
+    _decay(row, gate, n)
+    return tail_dot(old, k, n)
+
+
+def never_stored(row: Row, gate: Row, k: Row, n: int) -> float:
+    """The sum is right, but the decayed row never went back to memory."""
+    return decay_and_dot(_unseen(row), gate, k, n)
+
+
+def stores_the_whole_tail(row: Row, gate: Row, k: Row, n: int) -> float:
+    """You stored all 32 lanes of the tail, over the start of the next row. Give store a count."""
+    total = never_stored(row, gate, k, n)
+    _decay(row, gate, len(row._memory))
+    return total
+
+
+def _run_fused(function: Function, row: Array, gate: Array, k: Array, n: int) -> dict[str, Any]:
+    rows = Row("row", row), Row("gate", gate), Row("k", k)
+    total = function(*rows, n)
+    _insist_on_one_visit(*rows)
+    return {"returned": total, "memory": row}
+
+
+def _fused_oracle(row: Array, gate: Array, k: Array, n: int) -> dict[str, Any]:
+    row[:n] *= gate[:n]
+    return {"returned": row[:n] @ k[:n], "memory": row}
+
+
+FUSE_PASSES = Exercise(
+    name="fuse_passes",
+    chapter=11,
+    title="fuse two passes",
+    task="""
+        Write the kernel's first pass for one row: multiply the row by a per-channel gate, store
+        it back, and return its dot product with `k`. Load each vector only once.
+        `row.store(start, vector, count)` writes the first `count` lanes; the floats after the
+        row belong to the next one.
+    """,
+    hints=[
+        "Start from your `tail_dot`. Between the load and the sum, there is room for more work.",
+        "The tail needs care twice: `min(32, n - start)` lanes are stored, and as many summed.",
+    ],
+    solution=decay_and_dot,
+    explanation="""
+        The decayed vector is still in a register when the dot product wants it, so that load is
+        saved. The second pass cannot join in: it needs the finished sum of the whole row.
+    """,
+    cases=lambda rng: _row_cases(rng, 3),
+    run=_run_fused,
+    oracle=_fused_oracle,
+    mistakes=by_name(two_passes, dots_the_old_row, never_stored, stores_the_whole_tail),
+)
+
+
+def group_dots(rows: list[Row], k: Row, n: int) -> Array:
+    """Each row's dot product with k. Here n is a multiple of 32."""
+    sums = np.zeros((len(rows), 32))
+    for start in range(0, n, 32):
+        shared = k.load(start)
+        for number, row in enumerate(rows):
+            sums[number] += row.load(start) * shared
+    return sums.sum(axis=1)
+
+
+def loads_k_for_each_row(rows: list[Row], k: Row, n: int) -> Array:
+    """You load k again for every row. Put the loop over rows inside the loop over vectors."""
+    return np.array([tail_dot(row, k, n) for row in rows])
+
+
+def keeps_only_the_last_vector(rows: list[Row], k: Row, n: int) -> Array:
+    """Each vector's products replace the sums. Add them to the sums."""
+    shared = k.load(n - 32)
+    return np.array([row.load(n - 32) @ shared for row in rows])
+
+
+def _run_group(function: Function, rows: Array, k: Array, n: int) -> Any:
+    group, shared = [Row(f"rows[{i}]", row) for i, row in enumerate(rows)], Row("k", k)
+    sums = function(group, shared, n)
+    _insist_on_one_visit(shared, *group)
+    return sums
+
+
+def _group_cases(rng: np.random.Generator) -> Iterator[Case]:
+    for rows, n in ((1, 32), (4, 32), (4, 64), (8, 128)):
+        memory = _padded(rng, rows + 1, n, 0.0)
+        yield Case(f"a group of {rows}, with n = {n}", (memory[1:], memory[0], n))
+
+
+GROUP_ROWS = Exercise(
+    name="group_rows",
+    chapter=11,
+    title="share a load between rows",
+    task="""
+        Return the dot product of `k` with each of a group of rows, loading every vector only
+        once. There is no tail this time.
+    """,
+    hints=[
+        "Which loop must be the outer one, if a vector of `k` is to be used by every row?",
+        "Each row needs 32 running sums of its own: `np.zeros((len(rows), 32))`.",
+    ],
+    solution=group_dots,
+    explanation="""
+        Every row in the group costs a register for its sums and another for its vector. HVX has
+        32 registers, which is why groups cannot grow without end.
+    """,
+    cases=_group_cases,
+    run=_run_group,
+    oracle=lambda rows, k, n: rows @ k,
+    mistakes=by_name(loads_k_for_each_row, keeps_only_the_last_vector),
+)
+
+
+def uses_vtcm(d: int, tokens: int, threads: int, vtcm_bytes: int) -> bool:
+    """Whether the kernel stages its d x d float32 states in VTCM."""
+    each = (4 * d * d + 127) // 128 * 128
+    return tokens == 1 and threads * each <= vtcm_bytes
+
+
+def room_for_one_state(d: int, tokens: int, threads: int, vtcm_bytes: int) -> bool:
+    """You made room for one state. The threads run at the same time, so each needs its own."""
+    return uses_vtcm(d, tokens, 1, vtcm_bytes)
+
+
+def not_rounded_up(d: int, tokens: int, threads: int, vtcm_bytes: int) -> bool:
+    """Each thread's share must start on a vector, so round it up to a multiple of 128 bytes."""
+    return tokens == 1 and threads * 4 * d * d <= vtcm_bytes
+
+
+def stages_prefill_too(d: int, tokens: int, threads: int, vtcm_bytes: int) -> bool:
+    """Only decode, with its one token, goes through VTCM."""
+    return uses_vtcm(d, 1, threads, vtcm_bytes)
+
+
+def _staged_by_the_model(d: int, tokens: int, threads: int, vtcm_bytes: int) -> bool:
+    config = HvxConfig(threads=threads, vtcm_bytes=vtcm_bytes)
+    run = trace(*example(d=d, tokens=tokens).arguments(), config=config, keep_steps=False)
+    return run.counters["dma_bytes"] > 0
+
+
+def _vtcm_cases(rng: np.random.Generator) -> Iterator[Case]:
+    yield Case("an exact fit", (128, 1, 4, 256 << 10))
+    yield Case("one byte too few", (128, 1, 4, (256 << 10) - 1))
+    yield Case("a state that is not a whole number of vectors", (6, 1, 3, 700))
+    yield Case("prefill", (16, 2, 4, 8 << 20))
+    for _ in range(8):
+        d, threads = rng.integers([2, 1], [40, 9]).tolist()
+        yield Case("a random chip", (d, 1, threads, int(rng.integers(8 * d * d * threads))))
+
+
+USES_VTCM = Exercise(
+    name="uses_vtcm",
+    chapter=11,
+    title="does it fit?",
+    task="""
+        Decide as the kernel does. It stages states in VTCM only when decoding, and only if every
+        thread can have room for one state, rounded up to a whole number of 128-byte vectors.
+    """,
+    hints=[
+        "A state is `4 * d * d` bytes.",
+        "`(size + 127) // 128 * 128` rounds up. The C code spells it `(size + 127) & ~127`.",
+    ],
+    solution=uses_vtcm,
+    explanation="""
+        The choice is made once, for all threads, before any starts. Either way the arithmetic is
+        the same, so the fallback changes the speed and never the answer.
+    """,
+    cases=_vtcm_cases,
+    oracle=_staged_by_the_model,
+    mistakes=by_name(room_for_one_state, not_rounded_up, stages_prefill_too),
+)
