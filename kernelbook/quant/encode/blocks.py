@@ -18,7 +18,7 @@ def searched_fields(
 ) -> Fields:
     """`x` is [blocks, block size], and so is `importance`, which repeats if it is shorter."""
     scheme, blocks = scheme_of(fmt), len(x)
-    fields, x = _take_signs(fmt, x, importance) if _is_signed_codebook(fmt) else ({}, x)
+    fields, x = _take_signs(fmt, x, importance) if stores_signs_apart(fmt) else ({}, x)
     group, span = scheme.step.sharing
     shape = (-1, span // group, group)
     groups = make_groups(x.reshape(shape), importance.reshape(shape), scheme.levels)
@@ -33,7 +33,7 @@ def searched_fields(
     return {name: values.reshape(blocks, -1) for name, values in fields.items()}
 
 
-def _is_signed_codebook(fmt: Format) -> bool:
+def stores_signs_apart(fmt: Format) -> bool:
     return isinstance(scheme_of(fmt).levels, Codebook) and "down" not in fmt.fields
 
 

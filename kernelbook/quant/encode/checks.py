@@ -72,10 +72,10 @@ def check_range(array: Array, type_name: str, least: float, most: float) -> None
     )
 
 
-def checked_importance(importance: Any, columns: int, fmt: Format) -> Floats:
-    """Importance with a mean of 1, as [blocks in a row, block size], or one block of ones."""
+def checked_importance(importance: Any, columns: int) -> Floats:
+    """Importance with a mean of 1. None means that all columns are alike."""
     if importance is None:
-        return np.ones((1, fmt.block_size), np.float32)
+        return np.ones(columns, np.float32)
     values = as_real(importance, "importance").astype(np.float64)
     if values.shape != (columns,):
         raise InputError(
@@ -90,4 +90,4 @@ def checked_importance(importance: Any, columns: int, fmt: Format) -> Floats:
         raise InputError("importance is all zero, so no weight would matter. Leave it out instead.")
     values /= values.max()
     floored = np.maximum(values / values.mean(), _LEAST_IMPORTANCE)
-    return floored.astype(np.float32).reshape(-1, fmt.block_size)
+    return floored.astype(np.float32)

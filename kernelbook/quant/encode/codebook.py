@@ -124,6 +124,9 @@ class Codebook:
         places = digits.reshape(grid.shape) + len(self._values) * np.arange(self.width)
         self._index = _index_of_halves(places * LANES)
 
+    def of_codes(self, codes: Array) -> Floats:
+        return self.rows[codes]
+
     def tables(self) -> tuple[Any, ...]:
         """What the rounder reads, and fresh room for its workings."""
         return (

@@ -28,7 +28,7 @@ def quantize(
     fmt = get_format(format)
     method = check_method(fmt, method, weighted=importance is not None)
     array = checked_weights(x, fmt, method)
-    by_block = checked_importance(importance, array.shape[-1], fmt)
+    by_block = checked_importance(importance, array.shape[-1]).reshape(-1, fmt.block_size)
     blocks = array.reshape(-1, fmt.block_size)
     data = np.zeros((len(blocks), fmt.block_bytes), np.uint8)
 

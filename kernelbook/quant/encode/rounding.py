@@ -91,6 +91,9 @@ class Levels:
         consecutive = np.round(self.values[0]) + np.arange(len(self.values))
         return _EVEN if np.array_equal(self.values, consecutive) else _TABLE
 
+    def of_codes(self, codes: Array) -> Floats:
+        return self.values[(codes[..., None] == self.codes).argmax(-1)]
+
     def tables(self) -> tuple[Array, ...]:
         if self.rounder is _EVEN:
             return read_only(self.values)

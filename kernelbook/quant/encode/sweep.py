@@ -12,7 +12,7 @@ from kernelbook.quant.encode.groups import Fit, Groups
 from kernelbook.quant.encode.scheme import Scheme
 
 _TRIALS_AT_LONG_END, _TRIALS_AT_SHORT_END = 14, 8
-# Clipping the largest weight hard pays when it is unimportant.
+# Clipping the largest weight hard pays when it is unimportant and the levels are few.
 _FAR_REACHES = (1.4, 1.7, 2.2)
 # How many steps lie between an extreme weight and its end of the levels. Positive is clipped.
 _MARGINS = np.array([-1.1, -0.7, -0.35, 0, 0.3, 0.65], np.float32)
@@ -53,7 +53,7 @@ def _reaches(levels: int, count: int) -> Floats:
         under, over = min(0.8 * half**0.5, 0.3 * half), 1.6  # in levels
         spacing = (under + over) / count
         places = (np.arange(count) - round(under / spacing)) * spacing
-        reaches = np.append(1 + places / half, _FAR_REACHES)
+        reaches = np.append(1 + places / half, _FAR_REACHES if levels <= 32 else ())
     return reaches.astype(np.float32)[:, None, None]
 
 

@@ -1,0 +1,90 @@
+"""Stepping through the encoder's search for one block."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelbook.core.arrays import Array, as_array
+from kernelbook.core.errors import InputError
+from kernelbook.quant import Format, QuantTensor, get_format
+from kernelbook.quant.encode.checks import checked_importance
+from kernelbook.quant.encode.scheme import scheme_of
+from kernelbook.quant.encode.tracing import trace_block
+from kernelbook.show.controls import Controls
+from kernelbook.show.encode import panels
+from kernelbook.show.encode.story import Story
+from kernelbook.show.quant.block_choice import BlockRequest, choose_block
+from kernelbook.show.scene import Frame, Panel, Scene
+from kernelbook.show.view import View
+
+_CLICKED_IMPORTANCE = 30
+
+
+def encoding(
+    x: Any = None, format: str | Format = "Q4_0", *, block: int = 0, importance: Any = None
+) -> View:
+    """Step through the trials that `kb.quant.quantize` makes for one block.
+
+    `x` is an array, a model or one of its tensors, or None for a sample of real weights.
+    `importance` has a value for each column of `x`. Clicking a weight makes it matter more.
+    """
+    if importance is not None:
+        shape = x.shape if hasattr(x, "shape") else as_array(x, "x").shape
+        if not shape:
+            raise InputError("importance needs x to be an array or a tensor.")
+        importance = checked_importance(importance, shape[-1])
+    request = BlockRequest(x, fmt=get_format(format), block=block)
+    return View(lambda ui: _draw(ui, request, importance))
+
+
+def _draw(ui: Controls, request: BlockRequest, by_column: Array | None) -> Scene:
+    chosen = choose_block(ui, request)
+    fmt, weights = chosen.fmt, chosen.original
+    if weights is None:
+        weights = QuantTensor(chosen.data, fmt).dequantize(backend="reference")
+    size = scheme_of(fmt).step.sharing[0]
+    groups = fmt.block_size // size
+    group = ui.slider("group", 0, groups - 1, 0) if groups > 1 else 0
+    importance = _of_block(ui, by_column, fmt.block_size)
+    importance[_clicked(ui, f"{fmt.name} {chosen.origin}", group * size)] *= _CLICKED_IMPORTANCE
+    trace = trace_block(weights, fmt, importance)
+    story = Story(trace, weights, group)
+    frames = [_frame(story, number) for number in range(len(story.trials))]
+    which = (
+        f": weights {story.places[0]}–{story.places[-1]}, which share a step" if groups > 1 else ""
+    )
+    return Scene(
+        f"Encoding one {fmt.name} block{which}",
+        frames,
+        links=panels.weight_links(story),
+        clickable=["weights"],
+        # After a click, what matters is how the result moved.
+        start=len(frames) - 1 if ui.click else 0,
+        footer=f"Click a weight to make it {_CLICKED_IMPORTANCE} times as important. "
+        f"{chosen.origin.partition(', encoded by')[0]}. Recorded on {trace.ran_on}.",
+    )
+
+
+def _of_block(ui: Controls, by_column: Array | None, size: int) -> Array:
+    if by_column is None:
+        return np.ones(size)
+    number = ui.declared["block"].value if "block" in ui.declared else 0
+    return np.resize(np.roll(by_column, -number * size), size)
+
+
+def _clicked(ui: Controls, origin: str, first: int) -> list[int]:
+    """The weights of this block that have been clicked an odd number of times."""
+    clicked = ui.state["clicked"] if ui.state.get("origin") == origin else frozenset()
+    if ui.click:
+        clicked ^= {first + ui.click.cell}
+    ui.state.update(origin=origin, clicked=clicked)
+    return list(clicked)
+
+
+def _frame(story: Story, number: int) -> Frame:
+    trial = story.trials[number]
+    rows: list[list[Panel]] = [
+        [panels.levels_panel(story, trial), panels.search_panel(story, number)],
+        [panels.residuals_panel(story, trial), panels.notes_panel(story, trial)],
+    ]
+    return Frame(story.caption(number), rows)

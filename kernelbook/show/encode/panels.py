@@ -1,0 +1,145 @@
+"""The panels of one trial: levels over the weights, the search so far, and the residuals."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelbook.core.arrays import Array
+from kernelbook.show.encode.story import Story, Trial, percent
+from kernelbook.show.scene import Curve, Link, Series, Text
+from kernelbook.show.scene.marks import number_text
+
+_LEFT, _RIGHT, _TALL, _SHORT = 520, 340, 300, 180
+
+
+def _x_range(story: Story) -> tuple[float, float]:
+    margin = len(story.places) / 40
+    return story.places[0] - margin, story.places[-1] + margin
+
+
+def levels_panel(story: Story, trial: Trial) -> Curve:
+    low, high = min(story.targets.min(), 0), max(story.targets.max(), 0)
+    margin = 0.15 * (high - low) or 1
+    low, high = low - margin, high + margin
+    levels = trial.step * story.scheme.levels.values.astype(np.float64) + trial.offset
+    levels, label = (levels, "levels") if len(levels) <= 64 else (levels[::8], "every 8th level")
+    radius = 4.5 if len(story.places) <= 64 else 2.8
+
+    def points(y: Array, shown: Any = slice(None), **style: Any) -> Series:
+        return Series(y[shown], x=story.places[shown], kind="points", **style)
+
+    series = [
+        points(story.targets, radius=0),
+        Series(
+            levels[(low <= levels) & (levels <= high)], kind="levels", role="scale", label=label
+        ),
+        points(story.targets, radius=radius, label=story.noun),
+    ]
+    if (important := story.importance > 2 * np.median(story.importance)).any():
+        series.append(
+            points(story.targets, important, role="index", radius=radius + 1.5, label="important")
+        )
+    on_chart = (low <= trial.values) & (trial.values <= high)
+    series.append(points(trial.values, on_chart, role="ink", radius=radius / 2, label="rounded"))
+    return Curve(
+        "weights",
+        series,
+        title=f"The levels over the {story.noun}s",
+        x_label="place in the block",
+        y_label="value",
+        x_range=_x_range(story),
+        y_range=(low, high),
+        pointable=True,
+        width=_LEFT,
+        height=_TALL,
+    )
+
+
+def residuals_panel(story: Story, trial: Trial) -> Curve:
+    residuals = story.targets - trial.values
+    # One range serves most trials, so that their bars compare.
+    usual = np.quantile([np.abs(story.targets - each.values).max() for each in story.trials], 0.7)
+    reach = 1.05 * max(usual, np.abs(residuals).max()) or 1
+    return Curve(
+        "residuals",
+        [Series(residuals, x=story.places, kind="bars", role="wrong")],
+        title="Residuals: what rounding loses",
+        x_label="place in the block",
+        y_label="residual",
+        x_range=_x_range(story),
+        y_range=(-reach, reach),
+        pointable=True,
+        width=_LEFT,
+        height=_SHORT,
+    )
+
+
+def search_panel(story: Story, number: int) -> Curve:
+    """Error against the size of the step. A step of zero is left out: it would stretch the axes."""
+    now, past = story.trials[number], story.trials[: number + 1]
+    swept = [trial for trial in past if trial.stage in ("sweep", "polish")]
+
+    def points(trials: list[Trial], *, fitted: bool = False, **style: Any) -> Series:
+        pairs = [(t.fitted_step, t.fitted_error) if fitted else (t.step, t.error) for t in trials]
+        steps, errors = np.reshape([pair for pair in pairs if pair[0]], (-1, 2)).T
+        return Series(errors, x=np.abs(steps), kind="points", **style)
+
+    series = [
+        points(story.trials, role="idle", radius=1.2),
+        points(story.trials, fitted=True, radius=0),
+        points([now], role="current", radius=7, label="now"),
+        Series(
+            [now.error, now.fitted_error] if now.step else [],
+            x=np.abs([now.step, now.fitted_step]) if now.step else [],
+            role="current",
+        ),
+        points(swept, role="idle", label="tried"),
+        points(swept, fitted=True, role="positive", label="refitted"),
+        points([t for t in past if t.stage in ("store", "round")], role="right", label="storable"),
+    ]
+    errors = np.concatenate([each.points()[1] for each in series])
+    return Curve(
+        "search",
+        series,
+        title="The search for the step",
+        x_label="size of the step",
+        y_label="error, %",
+        log_y=bool(len(errors)) and errors.max() > 8 * errors.min() > 0,
+        width=_RIGHT,
+        height=_TALL,
+    )
+
+
+def notes_panel(story: Story, trial: Trial) -> Text:
+    mirrored = ", so the levels are mirrored" * bool(trial.step < 0)
+    lines: list[Any] = [f"step {number_text(trial.step)}{mirrored}"]
+    if story.scheme.offset:
+        lines.append(f"offset {number_text(trial.offset)}")
+    lines.append(f"error {percent(trial.error)} of the weights' RMS")
+    if trial.stage == "round":
+        lines += story.stored_fields()
+    elif story.is_codebook:
+        lines.append(
+            f"One entry serves {story.scheme.levels.width} weights, so some miss the nearest level."
+        )
+    if story.matches_magnitudes and story.targets.min() < 0:
+        lines.append(
+            "A magnitude below zero was given the wrong sign, to make the minus signs even."
+        )
+    return Text("notes", lines, title="In numbers", width=_RIGHT, mono=False)
+
+
+def weight_links(story: Story) -> list[Link]:
+    final = story.trials[-1].values
+    rows = zip(story.places, story.targets, final, story.importance, strict=True)
+    return [
+        Link(
+            {"weights": [n], "residuals": [n]},
+            note=[
+                f"{story.noun} {place} is {number_text(target)}",
+                f"in the end it is stored as {number_text(value)}",
+                f"importance {number_text(importance)}, where the block's mean is 1",
+            ],
+        )
+        for n, (place, target, value, importance) in enumerate(rows)
+    ]

@@ -1,0 +1,127 @@
+"""One group's part in a recorded search, trial by trial, with a sentence for each."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernelbook.core.arrays import Array, Floats
+from kernelbook.core.trace import Step, Trace
+from kernelbook.quant import Format, quantize
+from kernelbook.quant.encode.blocks import stores_signs_apart
+from kernelbook.quant.encode.checks import WeightError
+from kernelbook.quant.encode.nearest import RULES
+from kernelbook.quant.encode.scheme import scheme_of
+from kernelbook.show.scene.marks import number_text
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Errors are percentages: the weighted RMS of the residuals over that of the weights."""
+
+    stage: str
+    step: float
+    offset: float
+    values: Array
+    error: float
+    fitted_step: float
+    fitted_error: float
+    won: bool
+
+
+def percent(error: float) -> str:
+    return f"{number_text(float(f'{error:.3g}'))}%"
+
+
+class Story:
+    def __init__(self, trace: Trace, weights: Floats, group: int) -> None:
+        self.fmt: Format = trace.result.format
+        self.scheme = scheme_of(self.fmt)
+        start, *tried, last = trace.steps
+        self.group = group
+        self.targets = start["targets"][group].astype(np.float64)
+        self.importance = start["importance"][group].astype(np.float64)
+        self.places = group * len(self.targets) + np.arange(len(self.targets))
+        self._weights, self._result = weights, trace.result
+        self._energy = float(self.importance @ self.targets**2) or 1.0
+        self.trials = [*map(self._trial, tried), self._stored(last)]
+
+    @property
+    def matches_magnitudes(self) -> bool:
+        return stores_signs_apart(self.fmt)
+
+    @property
+    def noun(self) -> str:
+        return "magnitude" if self.matches_magnitudes else "weight"
+
+    @property
+    def is_codebook(self) -> bool:
+        return self.scheme.levels.width > 1
+
+    def _relative(self, squared_error: float) -> float:
+        return 100 * (squared_error / self._energy) ** 0.5
+
+    def _error_of(self, values: Array) -> float:
+        return self._relative(float(self.importance @ (self.targets - values) ** 2))
+
+    def _trial(self, step: Step) -> Trial:
+        mine = {name: values[self.group] for name, values in step.data.items()}
+        tried = (mine["step"], mine["offset"], mine["values"], self._error_of(mine["values"]))
+        fitted = (mine["fitted_step"], self._relative(mine["fitted_error"]))
+        return Trial(step.kind, *tried, *fitted, bool(mine["won"]))
+
+    def _stored(self, last: Step) -> Trial:
+        """The values here are the decoder's, from the bytes."""
+        decoded = self._result.dequantize(backend="reference")
+        values = np.abs(decoded[self.places]) if self.matches_magnitudes else decoded[self.places]
+        # The encoder writes a block of zeros if nothing that it tried does better.
+        step, offset = (last[name][self.group] * decoded.any() for name in ("step", "offset"))
+        error = self._error_of(values)
+        return Trial("round", step, offset, values, error, step, error, True)
+
+    def stored_fields(self) -> list[tuple[str, str]]:
+        """The fields that hold this group's step and offset, each with its role."""
+        values = self.fmt.unpack(self._result.data)
+        return [
+            (f"{name} = {number_text(values[name][0, self.places[0] // f.shared_by])}", f.role)
+            for name, f in self.fmt.fields.items()
+            if f.role.endswith(("scale", "minimum"))
+        ]
+
+    def caption(self, number: int) -> str:
+        trial = self.trials[number]
+        if trial.stage == "round":
+            return self._last_caption(trial)
+        peers = [n for n, other in enumerate(self.trials) if other.stage == trial.stage]
+        count = f"{peers.index(number) + 1} of {len(peers)}"
+        error, fitted = percent(trial.error), percent(trial.fitted_error)
+        verdict = ", the best of them" if trial.won else ""
+        if trial.stage == "polish":
+            return f"Polish: round again with the sweep's best, and refit, which leaves {fitted}."
+        if trial.stage == "store":
+            what = (
+                "is the block's scale times an integer"
+                if self._has_two_levels
+                else "fits the format"
+            )
+            step = f"a step that {what}" if trial.step else "a step of zero, the last resort,"
+            return f"Store, {count}: {step} leaves {error}{verdict}."
+        rounding = "the nearest codebook entries leave" if self.is_codebook else "rounding leaves"
+        return (
+            f"Sweep, {count}: {rounding} an error of {error}, and refitting the step to those "
+            f"levels makes it {fitted}{verdict}."
+        )
+
+    @property
+    def _has_two_levels(self) -> bool:
+        return bool(self.scheme.step.floating and self.scheme.step.listed)
+
+    def _last_caption(self, trial: Trial) -> str:
+        refit = "the block's scale is refitted to all its groups, and " * self._has_two_levels
+        caption = f"Done: {refit}the stored bytes decode with an error of {percent(trial.error)}"
+        if self.fmt in RULES:
+            with suppress(WeightError):  # a rule may overflow where the search does not
+                plain = quantize(self._weights, self.fmt, method="nearest")
+                values = plain.dequantize(backend="reference")[self.places]
+                caption += f"; with no search it is {percent(self._error_of(values))}"
+        return caption + "."
