@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from kernelbook.core.arrays import Array, Floats, as_float32, as_real
@@ -11,11 +10,11 @@ from kernelbook.core.backends import choose_backend
 from kernelbook.core.errors import InputError
 from kernelbook.core.names import match_name
 from kernelbook.quant.multiply import fast, reference
+from kernelbook.quant.multiply.floats import WIDENERS
 from kernelbook.quant.tensor import QuantTensor
 
 ACTIVATIONS = ("float32", "int8")
 _BACKENDS = {"numba": fast.matmul, "reference": reference.matmul}
-_STORED_FLOATS = (np.dtype(np.float32), np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
 
 
 def matmul(x: Any, w: Any, *, activations: str = "float32", backend: str = "numba") -> Floats:
@@ -58,4 +57,5 @@ def _float_weights(w: Any) -> Array:
             "w is uint8. If these are stored blocks, name their format: "
             "kb.quant.QuantTensor(w, 'Q4_0'). If they are the weights, convert them to float32."
         )
-    return np.ascontiguousarray(w, w.dtype if w.dtype in _STORED_FLOATS else np.float32)
+    as_stored = w.dtype.isnative and w.dtype.type.__name__ in WIDENERS
+    return np.ascontiguousarray(w, w.dtype if as_stored else np.float32)

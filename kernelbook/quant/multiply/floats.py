@@ -28,11 +28,12 @@ def from_bfloat16(stored: Any) -> Any:
     return simd.bitcast(simd.convert(simd.bitcast(stored, np.uint16), np.uint32) << 16, np.float32)
 
 
+WIDENERS = {"float32": from_float32, "float16": from_float16, "bfloat16": from_bfloat16}
+
+
 @cache
 def float_decoder(dtype: np.dtype) -> Kernel:
-    widen = {"float32": from_float32, "float16": from_float16, "bfloat16": from_bfloat16}[
-        dtype.name
-    ]
+    widen = WIDENERS[dtype.name]
     size, vector_bytes = dtype.itemsize, LANES * dtype.itemsize
 
     @kernel(reads(np.uint8, 2), writes(np.float32, 2), int, int)

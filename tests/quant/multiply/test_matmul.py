@@ -14,9 +14,9 @@ import kernelbook as kb
 from kernelbook.core.backends import backends_for
 from kernelbook.core.compare import relative_rms
 from kernelbook.core.paths import PACKAGE
-from kernelbook.jit import cpu, threads
+from kernelbook.jit import cpu, dot, threads
 from kernelbook.quant import FORMATS, Field, Format, QuantTensor, Span, matmul
-from kernelbook.quant.multiply import panels
+from kernelbook.quant.multiply import layouts, panels
 from kernelbook.quant.multiply.layouts import LAYOUTS
 from tests.support import assert_same_bits, recording
 
@@ -99,6 +99,12 @@ def test_a_format_of_ones_own_that_borrows_a_name():
     stored = np.random.default_rng(0).integers(256, size=(5, 1287), dtype=np.uint8)
     for mode in MODES:
         check(activations(2, 1287), QuantTensor(stored, mine), stored * 0.5, mode)
+
+
+def test_the_wider_panels_of_avx_512(monkeypatch):
+    monkeypatch.setattr(layouts, "best_path", lambda: dot.AVX512_VNNI)
+    monkeypatch.setattr(panels, "panel_kernel", panels.panel_kernel.__wrapped__)
+    check(activations(3, 512), *weights("Q6_K", 37, 512), "int8")
 
 
 def test_int8_adds_the_documented_error():
