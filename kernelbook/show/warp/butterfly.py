@@ -5,9 +5,10 @@ import numpy as np
 from kernelbook.core.errors import InputError
 from kernelbook.core.trace import Step
 from kernelbook.devices.cuda_language import WARP_SIZE
+from kernelbook.show.attention.inputs import choose_index
 from kernelbook.show.controls import Controls
 from kernelbook.show.scene import Frame, Link, Scene, Source
-from kernelbook.show.warp.inputs import Setup, choose_index
+from kernelbook.show.warp.inputs import Setup
 from kernelbook.show.warp.panels import Numbers, by_lane, plural, short
 from kernelbook.show.warp.replay import of_threads
 

@@ -42,7 +42,7 @@ def kernel_steps(
     warp_by_warp: bool = False,
 ) -> View:
     """Step through a CUDA kernel in the simulator. It takes `simulate`'s arguments, and runs on
-    copies of them. If the kernel has a fault, the picture opens there.
+    copies of them. The picture opens at the first fault, or else at the worst bank conflict.
     """
     launch = Launch.of(kernel, grid, block, arguments, shared_bytes)
     given, runs = deepcopy(launch.arguments), {}
@@ -65,7 +65,7 @@ def _scene(ui: Controls, run: Run, given: dict[str, Any]) -> Scene:
         block = ui.number("block", 0, run.launch.blocks - 1, block)
     threads = range(block * size, (block + 1) * size)
     events = list(_events(run, threads))
-    start = next((n for n, (_, event) in enumerate(events) if event in run.faults[:1]), 0)
+    start = max(range(len(events)), key=lambda n: _urgency(run, events[n][1]), default=0)
     per_page = min(_MOST_STEPS_A_PAGE, _THREAD_STEPS_A_PAGE // size)
     page = start // per_page
     if len(events) > per_page:
@@ -81,6 +81,12 @@ def _scene(ui: Controls, run: Run, given: dict[str, Any]) -> Scene:
         footer=f"The whole grid ran in {run.ran_on}. {panels.costs(run)}",
         start=start % per_page if start // per_page == page else 0,
     )
+
+
+def _urgency(run: Run, event: Step | Fault) -> float:
+    if isinstance(event, Fault):
+        return np.inf if event is run.faults[0] else 0
+    return event.data.get("cost", {}).get("bank_conflicts", 0)
 
 
 def _events(run: Run, threads: range) -> Iterator[tuple[int, Step | Fault]]:

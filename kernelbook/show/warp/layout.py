@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from kernelbook.show.attention.inputs import choose_index, given_problem
 from kernelbook.show.controls import Controls
 from kernelbook.show.scene import Scene
 from kernelbook.show.view import View
@@ -31,19 +32,19 @@ def warp_layout(
     `part` is "query", "key tile", "output", "heads" or "butterfly". With no arrays, the controls
     choose an example.
     """
-    given = inputs.given_problem(q, k, v, mask=mask, causal=causal, scale=scale)
+    given = given_problem(q, k, v, most=inputs.MOST, mask=mask, causal=causal, scale=scale)
 
     def draw(ui: Controls) -> Scene:
         chosen = ui.choice("part", _PARTS, part)
-        problem = inputs.choose_problem(ui, given, heads=4 if part == "heads" else 1, queries=5)
+        problem = inputs.choose_sequence(ui, given, heads=4 if part == "heads" else 1, queries=5)
         config = inputs.choose_config(ui, "head_size_fault")
         if chosen == "heads":
             # One key shows which head a block reads.
             k, v = problem.k[:, :, :1], problem.v[:, :, :1]
             return head_map(Setup.of(replace(problem, k=k, v=v, mask=None), config))
-        head = inputs.choose_index(ui, "head", problem.heads)
+        head = choose_index(ui, "head", problem.heads)
         if chosen == "butterfly":
-            row = inputs.choose_index(ui, "row", problem.queries, problem.queries - 1)
+            row = choose_index(ui, "row", problem.queries, problem.queries - 1)
             return butterfly(ui, Setup.of(problem, config, head, row), head, row)
         setup = Setup.of(problem, config, head)
         return key_tile(setup, head) if chosen == "key tile" else registers(setup, head, chosen)

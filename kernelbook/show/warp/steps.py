@@ -10,6 +10,7 @@ from kernelbook.attention.kernels.cuda_warp import dims_per_lane
 from kernelbook.core.compare import errors
 from kernelbook.core.trace import SourceLine, Step
 from kernelbook.devices.cuda_language import WARP_SIZE
+from kernelbook.show.attention.inputs import choose_index, given_problem
 from kernelbook.show.controls import Controls
 from kernelbook.show.scene import Cells, Frame, Link, Panel, Scene, Source
 from kernelbook.show.view import View
@@ -49,12 +50,12 @@ def warp_steps(
 
     With no arrays, the controls choose an example.
     """
-    given = inputs.given_problem(q, k, v, mask=mask, causal=causal, scale=scale)
+    given = given_problem(q, k, v, most=inputs.MOST, mask=mask, causal=causal, scale=scale)
 
     def draw(ui: Controls) -> Scene:
-        problem = inputs.choose_problem(ui, given, heads=1, queries=2)
-        head = inputs.choose_index(ui, "head", problem.heads)
-        row = inputs.choose_index(ui, "row", problem.queries)
+        problem = inputs.choose_sequence(ui, given, heads=1, queries=2)
+        head = choose_index(ui, "head", problem.heads)
+        row = choose_index(ui, "row", problem.queries)
         config = inputs.choose_config(ui, *_SWITCHES)
         return _Follower(Setup.of(problem, config, head, row), head, row).scene()
 

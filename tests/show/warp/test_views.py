@@ -148,6 +148,7 @@ def test_a_readers_kernel_shows_memory_banks_and_traffic():
     assert lit == {"threads": [33, 41, 49, 57], "shared": [33], "banks": [1]}
     assert "tile[1, 1] = 289, at address 132 in bank 1" in note
     assert pointing(scene, "threads", 34, at + 1)[0] == {"threads": [35]}
+    assert scene.start == at
     assert "112 bank conflicts" in scene.footer
     assert "no faults" in scene.title
 
