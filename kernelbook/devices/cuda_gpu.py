@@ -43,13 +43,16 @@ def launch(kernel: Any, grid: Any, block: Any, *arguments: Any, shared_bytes: in
         raise BackendError("No NVIDIA GPU was found. `simulate` runs the same kernel without one.")
     with _compiling(kernel), contiguous(plan.arguments) as named:
         arrays = {id(value): value for value in named.values() if isinstance(value, np.ndarray)}
-        on_device = {key: cuda.to_device(array) for key, array in arrays.items()}
+        # Arrays travel as plain bits, because Python's buffers cannot describe bfloat16.
+        bits = {key: array.view(f"u{array.itemsize}") for key, array in arrays.items()}
+        sent = {key: cuda.to_device(array) for key, array in bits.items()}
+        on_device = {key: sent[key].view(array.dtype) for key, array in arrays.items()}
         start = _compiled(kernel, plan.block_warps)[plan.grid, plan.block, 0, plan.shared_bytes]
         start(*(on_device.get(id(value), value) for value in named.values()))
         cuda.synchronize()
-        for key, array in arrays.items():
+        for key, array in bits.items():
             if array.flags.writeable:
-                on_device[key].copy_to_host(array)
+                sent[key].copy_to_host(array)
 
 
 def bind(function: FunctionType) -> FunctionType:

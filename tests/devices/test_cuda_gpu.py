@@ -25,6 +25,7 @@ from kernelbook.devices import (
     simulate,
     uint32,
 )
+from kernelbook.exercises import EXERCISES
 from tests.support import assert_close, missing
 
 TABLE = np.int8([-127, -104, -83, -65])
@@ -79,6 +80,13 @@ def test_device_functions_tables_and_bit_casts_run_and_compile(numba_cuda):
     assert_close(out, DECODED)
     ptx = compile_ptx(decode, DECODE_INPUT, out)
     assert all(part in ptx for part in (".const", "cvt.f32.f16", "bf16"))
+    assert float64_instructions(ptx) == []
+
+
+def test_the_whole_kernel_exercise_compiles_as_its_chapter_promises(numba_cuda):
+    arrays = np.zeros((4, 1, 1, 32), np.float32)
+    ptx = compile_ptx(EXERCISES["warp_attention"].solution, *arrays)
+    assert "shfl.sync.bfly" in ptx
     assert float64_instructions(ptx) == []
 
 

@@ -166,7 +166,7 @@ def masked_row(scores: Any, visible: Any, v: Any, out: Any) -> None:
         total = total * rescale + weight
         acc = acc * rescale + weight * v[key, lane]
         top = new_top
-    out[lane] = acc / total if total > 0 else 0
+    out[lane] = acc / total if total > 0 else float32(0)
 
 
 def _masked_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -239,7 +239,7 @@ MASKED_ROW = Exercise(
         ),
         zero_over_zero=(
             "With no key seen, `total` is 0, and 0 / 0 is NaN. Write 0 instead.",
-            {" if total > 0 else 0": ""},
+            {" if total > 0 else float32(0)": ""},
         ),
         zero_times_nan=(
             "A weight of 0 does not hide a value: 0 × NaN is NaN. Skip the key altogether.",

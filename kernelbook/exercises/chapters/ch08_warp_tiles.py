@@ -219,7 +219,7 @@ def flash_warp(q: Any, k: Any, v: Any, out: Any) -> None:
             top = new_top
         cuda.syncthreads()
     if row < queries:
-        out[head, row, lane] = acc / total if total > 0 else 0
+        out[head, row, lane] = acc / total if total > 0 else float32(0)
 
 
 def _run_attention(kernel: Function, q: Array, k: Array, v: Array) -> Array:
@@ -290,7 +290,7 @@ WHOLE_KERNEL = Exercise(
         ),
         zero_over_zero=(
             "A row that sees no key has a total of 0. Write 0 for it, and not 0 / 0.",
-            {" if total > 0 else 0": ""},
+            {" if total > 0 else float32(0)": ""},
         ),
         reads_the_whole_tile=(
             "You use all 4 keys of a tile, though the last tile or the mask may end sooner.",
