@@ -26,11 +26,12 @@ def array(item_type, count, payload=b""):
 
 def header(entries=(), keys=(), *, version=3, alignment=32):
     """`entries` are (name, shape, type id, offset)."""
-    data = b"GGUF" + struct.pack("<IQQ", version, len(entries), len(keys)) + b"".join(keys)
+    data = bytearray(b"GGUF" + struct.pack("<IQQ", version, len(entries), len(keys)))
+    data += b"".join(keys)
     for name, shape, type_id, offset in entries:
         layout = f"<I{len(shape)}QIQ"
         data += string(name) + struct.pack(layout, len(shape), *shape[::-1], type_id, offset)
-    return data + bytes(-len(data) % alignment)
+    return bytes(data) + bytes(-len(data) % alignment)
 
 
 def gguf(tensors=(), keys=(), *, version=3, alignment=32):

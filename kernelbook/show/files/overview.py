@@ -11,16 +11,14 @@ from kernelbook.show.scene import Cells, Frame, Link, Panel, Scene, Text
 from kernelbook.show.scene.roles import CATEGORIES
 
 # Every model has several types side by side, so the colours most alike come last.
-_ROLES = [CATEGORIES[n] for n in (0, 1, 2, 3, 6, 7, 5, 4)]
+_ROLES = [CATEGORIES[n] for n in (0, 1, 2, 3, 7, 6, 5, 4)]
 _COLUMNS = ("type", "tensors", "weights", "size", "share", "bits each")
 _HINT = "Point at a tensor for its size, or at a type for its tensors. Click a tensor to open it."
 
 
 def overview(model: Model, tables: Mapping[str, Table], below: Sequence[Panel]) -> Scene:
     """`tables` hold the tensors to show, which may be only some of the model's."""
-    # Colours are chosen over the whole model, so that they stay put during a search.
-    ranked = (total.type for total in totals_by_type(model.tensors.values()))
-    roles = dict(zip(ranked, _ROLES, strict=False))
+    roles = _roles(model)
     rows = [row for table in tables.values() for row in table.rows()]
     totals = totals_by_type(tensor for row in rows for tensor in row)
     gutter = max((label_width(t) for table in tables.values() for t in table.row_labels), default=0)
@@ -43,6 +41,14 @@ def overview(model: Model, tables: Mapping[str, Table], below: Sequence[Panel]) 
         clickable=list(tables),
         footer=f"From the {model.container} header alone. Bits a weight count the scales too.",
     )
+
+
+def _roles(model: Model) -> dict[str, str]:
+    """Colours are chosen over the whole model, so that they stay put during a search."""
+    ranked = [total.type for total in totals_by_type(model.tensors.values())]
+    roles = dict(zip(ranked, _ROLES, strict=False))
+    # Norms stay F32 in every quantised model. In grey, they leave the eye to the rest.
+    return roles | {"F32": "idle"} if "F32" in ranked[1:] else roles
 
 
 def _caption(model: Model, totals: list[TypeTotal]) -> str:
