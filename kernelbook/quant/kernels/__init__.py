@@ -1,0 +1,1 @@
+"""Device kernels that decode and multiply, and the lines that launch them."""
