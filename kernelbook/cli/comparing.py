@@ -1,0 +1,115 @@
+"""What `kernelbook compare` reads and prints."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kernelbook.cli.tables import print_table
+from kernelbook.core.errors import InputError
+from kernelbook.core.names import printable
+from kernelbook.files import Model, Tensor, load
+from kernelbook.files.imatrix import importance_for, read_imatrix
+from kernelbook.files.quantize_plan import is_weight_matrix, plan_model
+from kernelbook.quant import FORMATS
+from kernelbook.quant.choose import Comparison, sample_layer
+
+
+@dataclass(frozen=True)
+class OpenLayer:
+    name: str
+    weights: Any
+    activations: Any
+    importance: Any = None
+    model: Model | None = None
+
+
+def open_layer(
+    file: str, name: str | None, activations: str | None, imatrix: str | None
+) -> OpenLayer:
+    if file == "sample" and not Path(file).exists():
+        if imatrix:
+            raise InputError("The sample has its own activations. --imatrix needs a model.")
+        name = name or "ffn_down"
+        weights, bundled = sample_layer(name)
+        inputs = _tensor(load(activations), None).to_numpy() if activations else bundled
+        return OpenLayer(f"SmolLM2-135M-Instruct, {name}", weights, inputs)
+    model = load(file)
+    tensor, importance = _tensor(model, name), None
+    if imatrix and (importance := importance_for(read_imatrix(imatrix), tensor)) is None:
+        raise InputError(
+            f"{imatrix} has no entry for '{printable(tensor.name, 80)}'. Its names are those of "
+            "the GGUF model that it was made from, and the embedding table has none."
+        )
+    inputs = _activations(load(activations), tensor.name) if activations else None
+    return OpenLayer(tensor.name, tensor, inputs, importance, model)
+
+
+def _tensor(model: Model, name: str | None) -> Tensor:
+    if name is not None:
+        return model.tensors[name]
+    if len(model.tensors) == 1:
+        return next(iter(model.tensors.values()))
+    some = [each for each, tensor in model.tensors.items() if is_weight_matrix(tensor)][:3]
+    raise InputError(
+        f"{model.location} holds {len(model.tensors):,} tensors, and one must be named, such as "
+        f"{printable(', '.join(some), 200)}. `kernelbook inspect` lists them."
+    )
+
+
+def _activations(file: Model, name: str) -> Any:
+    """The file's only tensor, or the one named like the weights."""
+    if len(file.tensors) != 1 and name not in file.tensors:
+        raise InputError(
+            f"{file.location} must hold one array of activations, or one named "
+            f"'{printable(name, 80)}', but it holds {len(file.tensors):,} others."
+        )
+    return _tensor(file, name if name in file.tensors else None).to_numpy()
+
+
+def model_sizes(model: Model | None, formats: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """What `kernelbook quantize` would make of the whole model, with its fallbacks."""
+    if model is None or len(model.tensors) == 1:
+        return {}
+    sizes = {}
+    for name in formats:
+        plan = plan_model(model, name)
+        fallen = [choice for choice in plan if choice.type != choice.wanted]
+        nbytes = sum(choice.nbytes for choice in plan)
+        sizes[name] = {
+            "nbytes": nbytes,
+            "bits_per_weight": 8 * nbytes / model.size,
+            "fallback_types": sorted({choice.type for choice in fallen}),
+            "fallback_share": sum(choice.tensor.size for choice in fallen) / model.size,
+        }
+    return sizes
+
+
+def print_comparison(result: Comparison, layer: OpenLayer, *, as_json: bool) -> None:
+    names = [row.format for row in result] + [name for name in FORMATS if name in result.skipped]
+    sizes = model_sizes(layer.model, names)
+    if as_json:
+        click.echo(json.dumps({"tensor": layer.name, **asdict(result), "whole_model": sizes}))
+        return
+    header, *rows = result.table()
+    if sizes:
+        header += ["model MB", "model bits", "fallback"]
+        rows += [[name, *"-" * (len(header) - 4)] for name in names[len(rows) :]]
+        rows = [row + _size_cells(sizes[name]) for name, row in zip(names, rows, strict=True)]
+    title = printable(f"{layer.name} {tuple(layer.weights.shape)}")
+    print_table(rows, title=title, header=header, right=range(1, len(header) - 1))
+    click.echo("\n" + "\n".join(result.remarks()))
+    if sizes:
+        click.echo("The model's columns are for every matrix in that format, or in its fallback.")
+
+
+def _size_cells(size: dict[str, Any]) -> list[str]:
+    fallback = f"{size['fallback_share']:.0%} as {', '.join(size['fallback_types'])}"
+    return [
+        f"{size['nbytes'] / 1e6:,.1f}",
+        f"{size['bits_per_weight']:.2f}",
+        fallback if size["fallback_types"] else "",
+    ]

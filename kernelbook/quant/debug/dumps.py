@@ -1,0 +1,121 @@
+"""Reading what a decoder put out: an array, or a file of raw floats, .npy or text."""
+
+import io
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from kernelbook.core.arrays import Array, as_real
+from kernelbook.core.errors import FileError, InputError
+from kernelbook.core.names import match_name, printable
+from kernelbook.quant.debug.text_dumps import as_text, read_numbers
+
+RAW_TYPES = {
+    "float32": np.float32,
+    "float16": np.float16,
+    "bfloat16": ml_dtypes.bfloat16,
+    "float64": np.float64,
+}
+NPY_MAGIC = b"\x93NUMPY"
+
+
+@dataclass(frozen=True)
+class Dump:
+    """Flat float64 `values`, each of which printing may have moved by up to `slack`."""
+
+    values: Array
+    read_as: str
+    slack: Array
+    # The most significant digits that any value was printed with, if it was text.
+    digits: int | None = None
+
+
+def read_dump(output: Any, blocks: int, block_size: int, dtype: str | None = None) -> Dump:
+    """`output` is an array or a path. Knowing how many values to expect settles most doubts."""
+    dtype = None if dtype is None else match_name(dtype, RAW_TYPES, "dtype")
+    if isinstance(output, str | os.PathLike):
+        dump = _parse(read_file(output), printable(output, 200), blocks * block_size, dtype)
+    elif isinstance(output, bytes | bytearray):
+        dump = _parse(bytes(output), "The output", blocks * block_size, dtype)
+    else:
+        dump = _from_array(as_real(output, "output"), "an array of")
+    if len(dump.values) != blocks * block_size:
+        raise InputError(_wrong_count(dump, blocks, block_size))
+    return dump
+
+
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    try:
+        data = Path(path).read_bytes()
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise FileError(f"Cannot read {printable(path, 200)}: {reason}.") from error
+    if not data:
+        raise FileError(f"{printable(path, 200)} is empty.")
+    return data
+
+
+def parse_npy(data: bytes, name: str) -> Array:
+    try:
+        return np.load(io.BytesIO(data), allow_pickle=False)
+    except Exception as error:  # the header is a Python literal, and fails in as many ways
+        raise FileError(f"{name} is not a whole .npy file of numbers: {error}") from error
+
+
+def _from_array(array: Array, origin: str) -> Dump:
+    with np.errstate(invalid="ignore"):
+        values = array.astype(np.float64).ravel()
+    return Dump(values, f"{origin} {array.dtype.name}", np.broadcast_to(0.0, values.shape))
+
+
+def _parse(data: bytes, name: str, count: int, dtype: str | None) -> Dump:
+    if data.startswith(NPY_MAGIC):
+        array = parse_npy(data, name)
+        if array.dtype.kind in "uV" and (dtype or array.dtype.kind == "V"):  # bit patterns
+            return _parse_raw(array.tobytes(), name, count, dtype)
+        return _from_array(as_real(array, name), "an .npy file of")
+    if data.startswith((b"PK\x03\x04", b"\x1f\x8b")) and len(data) != 4 * count:
+        raise FileError(
+            f"{name} is an archive, such as .npz, .pt, .xlsx or .gz. "
+            "Save the values as raw floats, .npy or text."
+        )
+    if (text := as_text(data)) is None:
+        return _parse_raw(data, name, count, dtype)
+    numbers = read_numbers(text, count, name)
+    if numbers.bit_patterns is not None:
+        return _parse_raw(numbers.bit_patterns, name, count, dtype)
+    return Dump(numbers.values, ", ".join(["text", *numbers.notes]), numbers.slack, numbers.digits)
+
+
+def _parse_raw(data: bytes, name: str, count: int, dtype: str | None) -> Dump:
+    if dtype is None and len(data) == 2 * count:
+        raise InputError(
+            f"{name} has two bytes for each of the {count:,} values, so it could be float16, "
+            "bfloat16 or half of a float32 dump. Say which, with --dtype (dtype= in Python)."
+        )
+    kind = np.dtype(RAW_TYPES[dtype or ("float64" if len(data) == 8 * count else "float32")])
+    if len(data) % kind.itemsize:
+        raise InputError(
+            f"{name} is neither text nor .npy, and its {len(data):,} bytes are not a whole number "
+            f"of {kind.name}. {count:,} values take {count * kind.itemsize:,} bytes. "
+            "On Windows, open the file in binary mode."
+        )
+    return _from_array(np.frombuffer(data, kind), "raw")
+
+
+def _wrong_count(dump: Dump, blocks: int, block_size: int) -> str:
+    found = len(dump.values)
+    message = (
+        f"The output has {found:,} values (read as {dump.read_as}), but {blocks:,} blocks "
+        f"of {block_size} decode to {blocks * block_size:,}."
+    )
+    if 0 < found < blocks * block_size and found % block_size == 0:
+        first = found // block_size
+        message += f" To check only the first {first:,}, pass --first {first} (first= in Python)."
+    elif found and found % (blocks * block_size) == 0:
+        message += " Keep only your decoder's values, or name the blocks that it decoded."
+    return message

@@ -1,0 +1,162 @@
+"""Numbers as people print and save them.
+
+Text can be read in several ways: a comma may part two numbers or be a decimal point, and a first
+column may be an index. The reading that gives the expected number of values is the one taken.
+"""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+import numpy as np
+
+from kernelbook.core.arrays import Array
+from kernelbook.core.errors import InputError
+from kernelbook.core.names import printable
+
+_DECIMAL = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d{1,3})?)(?:f(?:16|32|64)?|h)?", re.A)
+_HEX_FLOAT = re.compile(r"([-+]?0x[\da-f]+\.?[\da-f]*p[-+]?\d{1,3})f?", re.A)
+_NOT_FINITE = re.compile(r"([-+]?)(inf|infinity|∞|[qs]?nan|ind)\d*")
+_BIT_PATTERN = re.compile(r"0x(?:[\da-f]{4}){1,2}", re.A)
+_SEPARATORS = re.compile(r"""[\s,;|()\[\]{}"']+""")
+# What Python, C and their libraries print around numbers.
+_WRAPPING = re.compile(
+    r"""(?:\#|//).* | /\*.*?\*/
+    | (?:dtype|device|grad_fn|requires_grad)=[^,)]* | shape=\([^)]*\)
+    | (?<=nan)\(\w*\)
+    | \b(?!nan)[a-z_][\w.]*(?=\()""",
+    re.X,
+)
+_LABEL = re.compile(r"""(?:(?<![\w.])\w+"?)?(?:\[ *\d* *\]){0,4} ?[:=]""", re.A)
+
+Rows = list[list[str]]
+
+
+@dataclass
+class Numbers:
+    """What was read. If it was hexadecimal words, only `bit_patterns` is set."""
+
+    values: Array = field(default_factory=lambda: np.empty(0))
+    slack: Array = field(default_factory=lambda: np.empty(0))
+    digits: int | None = None
+    notes: tuple[str, ...] = ()
+    bit_patterns: bytes | None = None
+
+
+def as_text(data: bytes) -> str | None:
+    """The text, or None if these bytes are not text."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes
+    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252", "utf-16-le", "utf-16-be"]:
+        try:
+            text = data.decode(encoding).rstrip("\x1a")
+        except UnicodeError:
+            continue
+        mostly_ascii = len(text.encode("ascii", "ignore")) > 0.75 * len(text)
+        if mostly_ascii and not re.search(r"[\0-\x08\x0e-\x1f]", text):
+            return text
+    return None
+
+
+def read_numbers(text: str, count: int, name: str) -> Numbers:
+    """The reading with `count` values if there is one, and otherwise the plainest."""
+    # Older Microsoft runtimes print infinity as 1.#INF, which must not pass for a comment.
+    lines = re.sub(r"\b1\.#", "", text.lower().replace("−", "-")).splitlines()
+    readings = list(_readings(lines))
+    if fitting := [reading for reading in readings if len(reading[0]) == count]:
+        return _convert(*fitting[0])
+    _explain_misfit(text.splitlines(), lines, name)
+    return _convert(*readings[0])
+
+
+def _words(line: str) -> list[str]:
+    bare = _WRAPPING.sub(" ", line)
+    # One label may be several words: "static const float out[32] =", "row 3 of the output:".
+    bare = re.split("[:=]", bare)[1] if len(re.findall("[:=]", bare)) == 1 else bare
+    return [word for word in _SEPARATORS.split(_LABEL.sub(" ", bare)) if word]
+
+
+def _is_number(word: str) -> bool:
+    return any(kind.fullmatch(word) for kind in (_DECIMAL, _NOT_FINITE, _HEX_FLOAT, _BIT_PATTERN))
+
+
+def _readings(lines: list[str]) -> Iterator[tuple[list[str], tuple[str, ...]]]:
+    spellings: list[tuple[list[str], tuple[str, ...]]] = [(lines, ())]
+    commas = [re.sub(r"(?<![\d,.])(\d+),(?=\d+(?![\d.]))", r"\1.", line) for line in lines]
+    if commas != lines:
+        spellings.append((commas, ("with decimal commas",)))
+    for spelling, notes in spellings:
+        worded = [words for line in spelling if (words := _words(line))]
+        rows = [words for words in worded if all(map(_is_number, words))]
+        if skipped := len(worded) - len(rows):
+            notes += (f"skipping {skipped:,} line{'s' * (skipped > 1)} with words",)
+        for table, note in _tables(rows):
+            yield [word for row in table for word in row], notes + note
+
+
+def _tables(rows: Rows) -> Iterator[tuple[Rows, tuple[str, ...]]]:
+    """The rows as they are, and without a numbered header or index if they have one."""
+    choices: list[tuple[Rows, tuple[str, ...]]] = [(rows, ())]
+    if len(rows) > 1 and _counts_up(rows[0]):
+        choices.append((rows[1:], ("skipping the column numbers",)))
+    for table, note in choices:
+        yield table, note
+        if table and min(map(len, table)) > 1 and _counts_up([row[0] for row in table]):
+            yield [row[1:] for row in table], (*note, "skipping the index column")
+
+
+def _counts_up(words: list[str]) -> bool:
+    if not all(word.isdecimal() and len(word) < 12 for word in words):
+        return False
+    steps = set(np.diff([int(word) for word in words]).tolist())
+    return int(words[0]) in (0, 1) and len(steps) <= 1 and min(steps, default=1) > 0
+
+
+def _explain_misfit(originals: list[str], lines: list[str], name: str) -> None:
+    """Raise the cause of a wrong count, if one can be seen."""
+    worded = [(n, words) for n, line in enumerate(lines) if (words := _words(line))]
+    numeric = [n for n, words in worded if all(map(_is_number, words))]
+    for n, words in worded:
+        if any(word in ("...", "…") for word in words):
+            raise InputError(
+                f"{name}, line {n + 1}: '...' stands for values that were not printed. "
+                "Use np.save or np.savetxt, which write them all."
+            )
+        strange = [word for word in words if not _is_number(word)]
+        among_numbers = not numeric or n > numeric[0] or 2 * len(strange) < len(words)
+        if strange and among_numbers:
+            raise InputError(
+                f"{name}, line {n + 1}: '{printable(strange[0], 40)}' is not a number, in "
+                f"'{printable(originals[n].strip(), 60)}'. Keep only the decoder's values, "
+                "with spaces, commas or line breaks between them."
+            )
+
+
+def _convert(words: list[str], notes: tuple[str, ...]) -> Numbers:
+    if words and all(_BIT_PATTERN.fullmatch(word) for word in words):
+        patterns = b"".join(bytes.fromhex(word[2:])[::-1] for word in words)
+        return Numbers(bit_patterns=patterns)
+    values = np.array([_value(word) for word in words], np.float64)
+    found = filter(None, map(_DECIMAL.fullmatch, set(words)))
+    printed = [Decimal(match[1].replace("d", "e")).as_tuple() for match in found]
+    if not (printed := [number for number in printed if any(number.digits)]):
+        return Numbers(values, np.zeros_like(values), None, notes)
+    # Trailing zeros are often left off, so the best-printed value tells how all were printed:
+    # to so many decimal places (%f), or to so many significant digits (%g and %e).
+    digits = max(len(number.digits) for number in printed)
+    last_place = 10.0 ** min(300, *(int(number.exponent) for number in printed))
+    with np.errstate(all="ignore"):
+        last_digit = 10.0 ** (np.floor(np.log10(np.abs(values))) + 1 - digits)
+    slack = np.maximum(last_place, np.nan_to_num(last_digit, posinf=0)) / 2
+    return Numbers(values, slack, digits, notes)
+
+
+def _value(word: str) -> float:
+    if match := _DECIMAL.fullmatch(word):
+        return float(match[1].replace("d", "e"))
+    if match := _NOT_FINITE.fullmatch(word):
+        return float(match[1] + ("inf" if match[2] in ("inf", "infinity", "∞") else "nan"))
+    if match := _HEX_FLOAT.fullmatch(word):
+        return float.fromhex(match[1])
+    raise InputError(f"The output mixes bit patterns, such as {word}, with decimal numbers.")

@@ -1,0 +1,108 @@
+"""A diagnosis, drawn on the block."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kernelbook.core.arrays import Array
+from kernelbook.core.errors import InputError
+from kernelbook.quant import FORMATS, diagnose
+from kernelbook.quant.debug import Diagnosis, decode_wrongly, known_mistakes, vectors
+from kernelbook.show.controls import Controls
+from kernelbook.show.quant.diagram import BlockDiagram
+from kernelbook.show.scene import Cells, Frame, Link, Scene, Text
+from kernelbook.show.scene.text import TextLine
+from kernelbook.show.view import View
+
+_MOST_FIELD_VALUES = 32
+_MOST_CLUES = 4
+
+
+def diagnosis(found: Diagnosis | None = None) -> View:
+    """Draw what `kb.quant.diagnose` found. Without one, plant a mistake and see what it does."""
+    if found is not None and not isinstance(found, Diagnosis):
+        raise InputError(f"Pass what kb.quant.diagnose returned, not a {type(found).__name__}.")
+    return View(lambda ui: _draw(ui, found or _planted(ui)))
+
+
+def _planted(ui: Controls) -> Diagnosis:
+    fmt = ui.choice("format", FORMATS, "Q4_0")
+    mistake = ui.choice("mistake", list(known_mistakes(fmt)))
+    if ui.state.get("planted") != (fmt, mistake):
+        found = diagnose(fmt, decode_wrongly(vectors(fmt).weights, mistake))
+        ui.state.update(planted=(fmt, mistake), found=found)
+    return ui.state["found"]
+
+
+def _draw(ui: Controls, found: Diagnosis) -> Scene:
+    first_wrong = int(found.wrong.any(axis=1).argmax())
+    if ui.changed("format") or ui.changed("mistake"):
+        ui.move("block", first_wrong)
+    return diagnosis_scene(found, ui.number("block", 0, len(found.wrong) - 1, first_wrong))
+
+
+def diagnosis_scene(found: Diagnosis, block: int) -> Scene:
+    fmt, wrong = found.weights.format, found.wrong[block]
+    diagram = BlockDiagram(fmt, found.weights.blocks[block])
+
+    def note(weight: int) -> list[TextLine]:
+        verdict = (
+            f"Weight {weight} should be {found.expected[block, weight]:.7g}, and the decoder gave "
+            f"{found.got[block, weight]:.7g}. It is wrong in {found.by_position[weight]:,} of "
+            f"{len(found.wrong):,} blocks."
+        )
+        return [(verdict, "wrong" if wrong[weight] else "right"), *diagram.arithmetic(weight)[1:]]
+
+    got = diagram.weights(
+        found.got[block],
+        title=f"What the decoder gave for block {block}",
+        role=np.where(wrong, "wrong", "right"),
+        shade="flat",
+    )
+    bits, suspects = diagram.bits(), found.suspect_bits
+    if suspects:
+        marked = np.isin(np.arange(8 * fmt.block_bytes), suspects)
+        title = "Stored bytes (red: bits that only wrong weights read)"
+        roles, opacity = np.where(marked, "wrong", "idle").tolist(), np.where(marked, 0.45, 0.15)
+        bits = replace(bits, title=title, roles=roles, opacity=opacity)
+    shown = int(wrong.argmax())
+    clues = Text("clues", list(found.clues[:_MOST_CLUES]), mono=False)
+    rows = [
+        [clues],
+        [got, *diagram.scales()],
+        [bits],
+        *_by_field(found),
+        [Text("notes", note(shown))],
+    ]
+    return Scene(
+        f"{fmt.name}: {', '.join(found.mistakes) or found.verdict}",
+        [Frame(found.summary, rows, lit=diagram.lit_by(shown) if wrong.any() else {})],
+        links=[Link({"weights": [n]}, diagram.lit_by(n), note(n)) for n in range(fmt.block_size)],
+        legend={"right": "right", "wrong": "wrong"} | ({} if suspects else diagram.legend),
+        footer=f"{found.wrong.size:,} values, read as {found.read_as}. Checked by NumPy on this CPU.",
+    )
+
+
+def _by_field(found: Diagnosis) -> list[list[Cells]]:
+    """A strip for each field of which a block has a few values, where errors fall unevenly."""
+
+    def strip(name: str, shares: Array) -> Cells:
+        return Cells(
+            f"field {name}",
+            shares,
+            title=f"Share wrong among the weights that read each {name}",
+            role="wrong",
+            largest=1,
+            texts=[f"{share:.0%}" for share in shares],
+            cell=(50, 18),
+            width=430 if len(shares) <= 8 else 880,
+        )
+
+    strips = [
+        strip(name, shares)
+        for name, shares in found.by_field.items()
+        if 1 < len(shares) <= _MOST_FIELD_VALUES
+        and len(shares) < found.wrong.shape[1]
+        and shares.any()
+    ]
+    return [strips[:2]] if strips else []
