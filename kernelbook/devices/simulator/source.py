@@ -2,7 +2,8 @@
 
 import ast
 import inspect
-from types import FunctionType
+from functools import lru_cache
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -17,22 +18,11 @@ Widenings = dict[Any, dict[str, np.dtype]]
 
 class Source:
     def __init__(self, function: FunctionType) -> None:
-        self.tree = _parse(function)
+        code = function.__code__
+        self.tree, self.lines, self.targets = _read(code, code.co_filename)
         self.signature = inspect.signature(function)
         self.outer = outer_names(function)
-        code = function.__code__
         self.assigned = frozenset(code.co_varnames + code.co_cellvars)
-        nodes = list(ast.walk(self.tree))
-        self.lines = {
-            node: SourceLine(code.co_filename, node.lineno, code.co_name)
-            for node in nodes
-            if isinstance(node, ast.stmt)
-        }
-        self.targets: dict[ast.expr, str] = {}  # `tile = cuda.shared.array(...)` names the array
-        for node in nodes:
-            if isinstance(node, ast.Assign):
-                names, values = (getattr(n, "elts", [n]) for n in (node.targets[0], node.value))
-                self.targets.update(zip(values, map(ast.unparse, names), strict=False))
         self.widenings: dict[tuple, Widenings] = {}  # by the types of the arguments
 
     def is_constant(self, test: ast.expr) -> bool:
@@ -42,18 +32,35 @@ class Source:
         return not any(isinstance(n, ast.Name) and n.id in self.assigned for n in ast.walk(test))
 
 
-def _parse(function: FunctionType) -> ast.FunctionDef:
+@lru_cache(maxsize=512)  # by path too, because equal code from two files compares equal
+def _read(
+    code: CodeType, path: str
+) -> tuple[ast.FunctionDef, dict[Any, SourceLine], dict[Any, str]]:
+    """The tree, each statement's line, and the name that each assigned expression gets."""
+    tree = _parse(code)
+    lines = {}
+    targets: dict[Any, str] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.stmt):
+            lines[node] = SourceLine(path, node.lineno, code.co_name)
+        if isinstance(node, ast.Assign):
+            names, values = (getattr(n, "elts", [n]) for n in (node.targets[0], node.value))
+            targets.update(zip(values, map(ast.unparse, names), strict=False))
+    return tree, lines, targets
+
+
+def _parse(code: CodeType) -> ast.FunctionDef:
     try:
-        lines, first = inspect.getsourcelines(function.__code__)
+        lines, first = inspect.getsourcelines(code)
         # Under an `if`, indented source parses as it stands, whatever its comments and strings.
         indented = lines[0][0].isspace()
         tree: Any = ast.parse("if 1:\n" * indented + "".join(lines)).body[0]
         tree = ast.increment_lineno(tree.body[0] if indented else tree, first - 1 - indented)
     except (OSError, SyntaxError):
         tree = None
-    if not isinstance(tree, ast.FunctionDef) or tree.name != function.__code__.co_name:
+    if not isinstance(tree, ast.FunctionDef) or tree.name != code.co_name:
         raise InputError(
-            f"The simulator reads a kernel's source, and cannot find that of {function.__name__}. "
+            f"The simulator reads a kernel's source, and cannot find that of {code.co_name}. "
             "Define it with `def`, in a file or a notebook cell."
         )
     return tree

@@ -14,7 +14,7 @@ from kernelbook.devices import simulate
 from kernelbook.devices.simulator.run import Run
 from kernelbook.exercises.exercise import Function, Rejected
 from kernelbook.show.scene import Scene
-from kernelbook.show.warp import kernel_steps
+from kernelbook.show.warp.kernel import worst_moment
 
 IMPORTS = "from kernelbook.devices import cuda, float32"
 WARP_SUM = """
@@ -36,8 +36,7 @@ class Faulted(Rejected):
 
     @cached_property
     def scene(self) -> Scene:  # type: ignore[override]
-        plan = self.launch
-        return kernel_steps(plan.kernel, plan.grid, plan.block, *plan.arguments.values()).scene
+        return worst_moment(self.launch)
 
 
 def run_kernel(

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from kernelbook.core.arrays import Array
-from kernelbook.core.trace import Step
-from kernelbook.devices import simulate
+from kernelbook.core.trace import Recorder, Step
 from kernelbook.devices.cuda_language import WARP_SIZE
 from kernelbook.devices.cuda_launch import Launch, spell
 from kernelbook.devices.simulator import traffic
 from kernelbook.devices.simulator.faults import Fault, element
-from kernelbook.devices.simulator.run import Run
+from kernelbook.devices.simulator.run import Run, execute
 from kernelbook.show.controls import Controls
 from kernelbook.show.scene import Cells, Frame, Link, Panel, Scene, Source, Text
 from kernelbook.show.view import View
@@ -45,20 +46,28 @@ def kernel_steps(
     copies of them. The picture opens at the first fault, or else at the worst bank conflict.
     """
     launch = Launch.of(kernel, grid, block, arguments, shared_bytes)
-    given, runs = deepcopy(launch.arguments), {}
+    launch = replace(launch, arguments=deepcopy(launch.arguments))
+    traced = cache(partial(_traced, launch))
 
     def draw(ui: Controls) -> Scene:
-        alone = ui.toggle("warp by warp", warp_by_warp)
-        if alone not in runs:
-            options: dict[str, Any] = {"shared_bytes": shared_bytes, "warp_by_warp": alone}
-            copies = deepcopy(given).values()
-            runs[alone] = simulate(kernel, grid, block, *copies, trace=True, check=False, **options)
-        return _scene(ui, runs[alone], given)
+        return _scene(ui, traced(ui.toggle("warp by warp", warp_by_warp)), launch.arguments)
 
     return View(draw)
 
 
-def _scene(ui: Controls, run: Run, given: dict[str, Any]) -> Scene:
+def worst_moment(launch: Launch) -> Scene:
+    """Only the step at which `kernel_steps` would open."""
+    return _scene(Controls({}, {}), _traced(launch, False), launch.arguments, most_steps=1)
+
+
+def _traced(launch: Launch, warp_by_warp: bool) -> Run:
+    copy = replace(launch, arguments=deepcopy(launch.arguments))
+    return execute(copy, Recorder(), check=False, warp_by_warp=warp_by_warp)
+
+
+def _scene(
+    ui: Controls, run: Run, given: dict[str, Any], most_steps: int = _MOST_STEPS_A_PAGE
+) -> Scene:
     size = run.launch.block_threads
     block = run.faults[0].sites[0].thread.number // size if run.faults else 0
     if run.launch.blocks > 1:
@@ -66,7 +75,7 @@ def _scene(ui: Controls, run: Run, given: dict[str, Any]) -> Scene:
     threads = range(block * size, (block + 1) * size)
     events = list(_events(run, threads))
     start = max(range(len(events)), key=lambda n: _urgency(run, events[n][1]), default=0)
-    per_page = min(_MOST_STEPS_A_PAGE, _THREAD_STEPS_A_PAGE // size)
+    per_page = min(most_steps, _THREAD_STEPS_A_PAGE // size)
     page = start // per_page
     if len(events) > per_page:
         page = ui.number("page of steps", 1, -(-len(events) // per_page), page + 1) - 1
