@@ -16,6 +16,9 @@ RECORDINGS = sorted(path.name for path in (DATA / "attention").glob("*.npz"))
 
 @pytest.fixture(scope="module", params=backends_for("attention"))
 def backend(request):
+    (status,) = (row for row in kb.backends() if row.name == request.param)
+    if not status.available:
+        pytest.skip(status.detail)
     return request.param
 
 

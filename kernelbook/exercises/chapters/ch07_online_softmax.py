@@ -100,7 +100,8 @@ def total_not_rescaled(state: State, score: float, value: float) -> State:
 def factor_upside_down(state: State, score: float, value: float) -> State:
     """Your factor is upside down: it is exp(old - new), which is never more than 1."""
     new = max(state[0], score)
-    return online_step((new, *np.multiply(state[1:], np.exp(new - state[0]))), score, value)
+    factor = np.exp(new - state[0])
+    return online_step((new, state[1] * factor, state[2] * factor), score, value)
 
 
 def _step_cases(rng: np.random.Generator) -> Iterator[Case]:

@@ -202,7 +202,7 @@ def average_in_tiles(weights: Array, values: Array, tile: int) -> float:
     for first in range(0, len(weights), tile):
         part = weights[first : first + tile].astype(np.float32)
         total += part.sum()
-        accumulator += part @ values[first : first + tile].astype(np.float32)
+        accumulator += np.sum(part * values[first : first + tile])
     return float(accumulator / total)
 
 

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from kernelbook.attention.problem import Problem
+from kernelbook.attention.tiled.config import TiledConfig
 from kernelbook.attention.tiled.grid import Work
+from kernelbook.attention.tiled.memory import Operand
 from kernelbook.core.arrays import Array
 from kernelbook.core.trace import Step
 from kernelbook.show.attention.panels import Column, cell_texts
@@ -59,7 +61,7 @@ class Sheet:
 class Board:
     """One head's matrices, a row for each query; or with one query, a row for each head."""
 
-    def __init__(self, problem: Problem, works: list[Work]) -> None:
+    def __init__(self, problem: Problem, config: TiledConfig, works: list[Work]) -> None:
         self.by_head = problem.queries == 1
         self.first_head = int(works[0].heads[0])
         count = sum(work.columns for work in works)
@@ -70,9 +72,10 @@ class Board:
         q = np.concatenate([problem.q[work.rows] for work in works])
         self.q = q[np.ix_(self.rows.shown, self.dimensions.shown)]
         at = np.ix_(self.keys.shown, self.dimensions.shown)
-        self.kv = {
-            name: getattr(problem, name)[works[0].batch, works[0].kv_head][at].T for name in "kv"
-        }
+        self.quants, self.kv = {"k": config.quantize_k, "v": config.quantize_v}, {}
+        for name, quant in self.quants.items():
+            operand = Operand(problem, name, quant)
+            self.kv[name] = operand.tile(works[0], range(problem.keys))[at].T * operand.common_scale
         self.scores = Sheet(self.rows, len(self.keys))
         self.state = Sheet(self.rows, len(_STATE))
         self.out = Sheet(self.rows, len(self.dimensions))
@@ -157,6 +160,8 @@ class Board:
     def _kv_panel(self, name: str, keys: range) -> Column:
         box = Box(range(len(self.dimensions)), self.keys.cells(keys))
         role, title = ("key" if name == "k" else "value"), f"{name.upper()}, transposed"
+        if quant := self.quants[name]:
+            title += f", decoded from int{quant.bits}"
         return self._cells(name, self.kv[name], title, self.dimensions, self.keys, box, role=role)
 
     def _cells(

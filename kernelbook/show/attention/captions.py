@@ -6,7 +6,7 @@ from kernelbook.attention.tiled.arithmetic import Scale
 from kernelbook.attention.tiled.config import TiledConfig
 from kernelbook.attention.tiled.grid import Work
 from kernelbook.core.trace import Step
-from kernelbook.show.attention.panels import span
+from kernelbook.show.attention.panels import number, span
 
 _REGIONS = {"q": "Q", "maxima": "the maxima", "weights": "the weights", "sums": "the sums"}
 
@@ -69,7 +69,10 @@ def caption(step: Step, config: TiledConfig, scale: Scale) -> str:
         case "merge_sums":
             return "The sub-groups' partial sums are added together."
         case "lse":
-            return "Log-sum-exp, the scaled maximum plus the log of the sum, is saved for training."
+            first = number(step["lse"][0])
+            return (
+                f"Log-sum-exp, scaled max + log(sum), is saved for training; the first is {first}."
+            )
         case "skip":
             return f"Early exit: for {columns}, {keys} lie in the future and are never read."
         case "output":

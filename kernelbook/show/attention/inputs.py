@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from kernelbook.attention.examples import EXAMPLES, MASKS, PRECISIONS, example, example_mask
 from kernelbook.attention.problem import Problem
 from kernelbook.core.errors import InputError
 from kernelbook.show.controls import Controls
 
-_AS_GIVEN = "as given"
+AS_GIVEN = "as given"
 _SCALES = {"1/√d": None, "1": 1.0, "4": 4.0, "0": 0.0, "-0.5": -0.5}
 
 
@@ -98,10 +100,14 @@ def _choose_example(ui: Controls, start: Start) -> Problem:
 def _adjust(ui: Controls, given: Problem) -> Problem:
     """The reader's arrays, in another precision or under another mask if they wish."""
     precision = ui.choice("precision", PRECISIONS, given.precision)
-    mask = ui.choice("mask", (_AS_GIVEN, *MASKS))
-    scale = ui.choice("scale", {_AS_GIVEN: given.scale, **_SCALES})
-    arrays = (array.astype(precision, copy=False) for array in (given.q, given.k, given.v))
-    if mask != _AS_GIVEN:
+    mask = ui.choice("mask", (AS_GIVEN, *MASKS))
+    scale = ui.choice("scale", {AS_GIVEN: given.scale, **_SCALES}, AS_GIVEN)
+    try:
+        with np.errstate(over="raise"):
+            arrays = [array.astype(precision, copy=False) for array in (given.q, given.k, given.v)]
+    except FloatingPointError:
+        raise InputError(f"q, k or v holds values too large for {precision}.") from None
+    if mask != AS_GIVEN:
         return Problem.of(*arrays, **example_mask(mask, given.queries, given.keys), scale=scale)
     problem = Problem.of(*arrays, scale=scale)
     return replace(problem, mask=given.mask, causal_offset=given.causal_offset)

@@ -28,7 +28,7 @@ _START = inputs.Start(
 _CONFIG = TiledConfig(key_tile=8, query_tile=8, lanes=4, round_to_input=True)
 _SWITCHES = ("vnni", "round_to_input", "batch_heads", "atomic_max")
 _MOST = {"heads": 128, "queries": 4096, "keys": 4096, "head_size": 256}
-_MOST_IN_A_TILE = 4096
+_MOST_IN_A_TILE, _MOST_LANES = 4096, 512
 
 
 def tile_layout(
@@ -145,6 +145,11 @@ def _scene(grid: _Grid, work: Work, key: int, origin: str) -> Scene:
         raise InputError(
             f"A tile of {largest:,} elements is too large to draw; the most is "
             f"{_MOST_IN_A_TILE:,}. Choose a smaller query tile or key tile."
+        )
+    if (lanes := layout.sub_groups * config.lanes) > _MOST_LANES:
+        raise InputError(
+            f"{lanes:,} lanes are too many to draw; the most is {_MOST_LANES:,}. "
+            "Choose a larger sub keys or sub queries, or fewer lanes."
         )
     controls.check_tile_count(-(-work.key_end // config.key_tile))
     recorder = Recorder()

@@ -1,6 +1,7 @@
 """Online softmax for one query: three running numbers, beside the answer that they should give."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -59,12 +60,16 @@ def online_softmax(
         return View(lambda ui: _scene(ui, *_choose_row(ui, choose_problem(ui, given, _START))))
     if scores is None or given is not None:
         raise InputError("Give scores (and values, if you wish), or q, k and v, but not a mixture.")
-    scores = as_float32(scores, "scores", ("keys",))
+    with np.errstate(over="ignore"):
+        scores = as_float32(scores, "scores", ("keys",))
+        values = as_float32(
+            np.arange(len(scores)) if values is None else values, "values", ("keys",)
+        )
     _check_count(scores)
-    values = as_float32(np.arange(len(scores)) if values is None else values, "values", ("keys",))
     return View(lambda ui: _scene(ui, scores, values))
 
 
+@np.errstate(all="ignore")  # the trace refuses a score that overflows
 def _choose_row(ui: Controls, problem: Problem) -> tuple[Floats, Floats]:
     batch, head = choose_index(ui, "batch", problem.batch), choose_index(ui, "head", problem.heads)
     query = choose_index(ui, "query", problem.queries, problem.queries - 1)
@@ -104,6 +109,7 @@ def _check_count(scores: Floats) -> None:
         )
 
 
+@np.errstate(all="ignore")  # NaN and infinity are drawn
 def _scene(ui: Controls, scores: Floats, values: Floats) -> Scene:
     tile, rescale = ui.number("tile", 1, _MOST_KEYS, 1), ui.toggle("rescale", True)
     chosen = scores, values
@@ -137,22 +143,27 @@ class _Ledger:
         self.roles = np.full(self.table.shape, "", object)
         self.roles[[_SCORE, _VALUE]] = [["score"], ["value"]]
         self.maxima = np.full(len(scores), np.nan)
-        self.weights = np.zeros(len(scores))  # each key's share of the running sum
+        self.weights = np.full(len(scores), np.nan)  # each key's share of the running sum
 
     def frames(self) -> list[Frame]:
         frames = []
+        scores, weights = self._scores_curve(), self._weights_curve(self.weights)
+        # A step is noted on the line after the one that did its work.
+        source = cache(lambda line: Source.around(replace(line, number=line.number - 1), context=2))
         for step in self.run.steps:
             before = self.weights.copy()
             rows = self._enter(step)
+            if step.kind == "maximum":
+                scores = self._scores_curve()
+            if not np.array_equal(before, self.weights, equal_nan=True):
+                weights = self._weights_curve(before)
             first = max(0, step["keys"].stop - _MOST_COLUMNS)
             window = range(len(self.scores))[first : first + _MOST_COLUMNS]
             lit = [row * len(window) + window.index(step["keys"][-1]) for row in rows]
-            # The step is noted on the line after the one that did its work.
-            source = Source.around(replace(step.line, number=step.line.number - 1), context=2)
             panels: list[list[Panel]] = [
                 [self._table(step, window)],
-                self._curves(before),
-                [source],
+                [scores, weights],
+                [source(step.line)],
             ]
             frames.append(Frame(self._caption(step), panels, lit={"table": lit}))
         return frames
@@ -201,37 +212,35 @@ class _Ledger:
             ],
         )
 
-    def _curves(self, weights_before: Array) -> list[Panel]:
-        edges = np.arange(len(self.scores) + 1) - 0.5
-        maxima = np.repeat(self.maxima, 2)
-        scores = [
+    def _scores_curve(self) -> Curve:
+        edges = np.repeat(np.arange(len(self.scores) + 1) - 0.5, 2)[1:-1]
+        series = [
             Series(self.scores, kind="points", role="score", label="score", radius=4),
-            Series(maxima, x=np.repeat(edges, 2)[1:-1], role="ink", label="running maximum"),
+            Series(np.repeat(self.maxima, 2), x=edges, role="ink", label="running maximum"),
         ]
-        weights = [
-            Series(weights_before, kind="bars", role="idle", label="before this step"),
+        return self._curve("scores", series, title="The maximum only rises", y_label="score")
+
+    def _weights_curve(self, before: Array) -> Curve:
+        shrunk = np.where(before > self.weights, before, np.nan)
+        series = [
+            Series(shrunk, kind="bars", role="idle", label="before this rescale"),
             Series(self.weights.copy(), kind="bars", role="weight", label="now"),
         ]
+        title = "What the sum is made of"
+        return self._curve("weights", series, title=title, y_label="weight", y_range=(0, 1))
+
+    def _curve(self, id: str, series: list[Series], **options: Any) -> Curve:
         count = len(self.scores)
-        every = 1 + (count - 1) // 12
-        axes: dict[str, Any] = {
-            "x_label": "key",
-            "x_range": (edges[0], edges[-1]),
-            "x_ticks": [str(key) if key % every == 0 else "" for key in range(count)],
-            "width": 431,
-            "height": 185,
-        }
-        return [
-            Curve("scores", scores, title="The maximum only rises", y_label="score", **axes),
-            Curve(
-                "weights",
-                weights,
-                title="What the sum is made of",
-                y_label="weight",
-                y_range=(0, 1),
-                **axes,
-            ),
-        ]
+        return Curve(
+            id,
+            series,
+            x_label="key",
+            x_range=(-0.5, count - 0.5),
+            x_ticks=list(map(str, range(count))) if count <= _MOST_COLUMNS else None,
+            width=431,
+            height=185,
+            **options,
+        )
 
     def _caption(self, step: Step) -> str:
         keys, maximum = span(step["keys"], "key", "keys"), number(step["maximum"])

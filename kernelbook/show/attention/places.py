@@ -10,8 +10,9 @@ from kernelbook.attention.tiled.layout import Layout, Owners
 from kernelbook.core.arrays import Array
 from kernelbook.core.trace import Step
 from kernelbook.show.attention.panels import Bars, cell_texts, number, region_bars
-from kernelbook.show.scene import Cells, Frame, Link, Source
+from kernelbook.show.scene import Cells, Frame, Link, Panel, Source
 from kernelbook.show.scene.roles import CATEGORIES
+from kernelbook.show.scene.scene import CellSet
 
 _LEFT, _RIGHT, _HEIGHT = 320, 542, 260
 _CELL = (38, 20)
@@ -227,7 +228,7 @@ class Places:
             )
             if row >= tile.real_rows or column >= self.work.columns:
                 what = "Padding"
-            cells = {"tile": [cell], "places": [where[row, column]]}
+            cells: CellSet = {"tile": [cell], "places": [where[row, column]]}
             links.append(Link(cells, note=f"{what} = {number(value)}: {held[cell]}."))
         return links
 
@@ -265,7 +266,7 @@ class Places:
         step: Step,
         region: str | None = None,
     ) -> Frame:
-        below = [
+        below: list[Panel] = [
             memory_map(self.layout, region),
             Source.around(step.line, context=2, width=SOURCE_WIDTH),
         ]

@@ -8,7 +8,7 @@ from kernelbook.attention import Dropout, KVQuant, TiledConfig
 from kernelbook.attention.problem import Problem
 from kernelbook.core.errors import InputError
 from kernelbook.core.names import match_name
-from kernelbook.show.attention.inputs import divisors
+from kernelbook.show.attention.inputs import AS_GIVEN, divisors
 from kernelbook.show.controls import Controls
 
 _SIZES = ("key_tile", "query_tile", "sub_keys", "sub_queries", "out_queries", "lanes")
@@ -55,7 +55,7 @@ def choose_sub_groups(ui: Controls, start: TiledConfig, tiles: dict[str, Any]) -
         options = {unset: None} | {str(size): size for size in sizes}
         return ui.choice(_label(name), options, getattr(config, name))
 
-    sizes = {
+    sizes: dict[str, Any] = {
         "sub_keys": choose("sub_keys", "half", divisors(config.key_tile)),
         "sub_queries": choose("sub_queries", "half", divisors(config.query_tile)),
     }
@@ -79,7 +79,7 @@ def choose_switches(
         elif value in menus[name].values():
             chosen[name] = ui.choice(_label(name), menus[name], value)
         else:
-            chosen[name] = ui.choice(_label(name), {"as given": value, **menus[name]})
+            chosen[name] = ui.choice(_label(name), {AS_GIVEN: value, **menus[name]}, AS_GIVEN)
     return chosen
 
 

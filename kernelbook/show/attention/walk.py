@@ -21,6 +21,7 @@ from kernelbook.show.attention.captions import caption
 from kernelbook.show.attention.panels import Bar, Bars, number, region_bars, span
 from kernelbook.show.controls import Controls
 from kernelbook.show.scene import Frame, Panel, Scene, Source, Text
+from kernelbook.show.scene.text import TextLine
 from kernelbook.show.view import View
 
 _START = inputs.Start(mask="top_left", queries=11, keys=11, head_size=4)
@@ -104,9 +105,10 @@ class _Walk:
     def _is_shown(self, work: Work) -> bool:
         return work.batch == self.batch and work.heads[0] in self.heads
 
+    @np.errstate(all="ignore")  # NaN and infinity are drawn
     def scene(self, wanted: str, origin: str) -> Scene:
         detail = self._detail_that_fits(wanted)
-        board, kinds = Board(self.problem, self.works), _DETAILS[detail]
+        board, kinds = Board(self.problem, self.config, self.works), _DETAILS[detail]
         held, registers, totals = self._local_memory(), self._registers(), self._totals()
         source = cache(lambda line: Source.around(line, context=1))
         frames = []
@@ -168,7 +170,7 @@ class _Walk:
         return Bars(
             "moved",
             bars,
-            "Bytes moved to and from global memory",
+            "Global memory, bytes moved",
             max(total, self.naive),
             _RIGHT_WIDTH,
         )
@@ -177,10 +179,13 @@ class _Walk:
         count, error = self.counters, self._error()
         masked = count["tiles_partly_masked"], count["tiles_wholly_masked"]
         verdict = "right" if error < 1e-4 else "current" if error < 0.05 else "wrong"
-        lines = [
+        lines: list[TextLine] = [
             f"tiles: {count['tiles']} computed, {count['tiles_skipped']} skipped",
             f"masked: {masked[0]} partly, {masked[1]} wholly",
             f"barriers: {count['barriers']}, {count['overlapped_steps']} steps overlapped",
+            f"pair products: {count['pair_products']:,}"
+            if self.config.vnni
+            else f"multiply-adds: {count['fmas']:,}",
             f"prefetches: {count['prefetches']}; runs of K: {count['k_runs']}",
             (f"largest error: {number(error) if np.isfinite(error) else 'NaN or ∞'}", verdict),
         ]

@@ -1,0 +1,215 @@
+"""The attention views, as data."""
+
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import kernelbook as kb
+from kernelbook.attention import KVQuant, TiledConfig
+from kernelbook.show.attention.switches import SWITCHES
+from tests.attention.oracle import attend, gaussian
+from tests.support import assert_close
+
+VIEWS = ["online_softmax", "tile_walk", "tile_layout"]
+
+
+def panel(frame, name):
+    found = frame.panel(name)
+    return getattr(found, "panel", found)
+
+
+def numbers(cells):
+    return np.array([[float(text.replace("−", "-")) for text in row] for row in cells.texts])
+
+
+def current_line(frame):
+    source = frame.panel("source")
+    return source.lines[source.current - source.first]
+
+
+def totals(view):
+    lines = view.scene.frames[0].panel("totals").lines
+    return "\n".join(line if isinstance(line, str) else line[0] for line in lines)
+
+
+def test_online_softmax_shows_the_rescale_and_its_line():
+    view = kb.show.online_softmax([0, np.log(3)], [2, 4])
+    frame = view.scene.frames[4]
+    assert_close(frame.panel("table").values[2:6, 1], [np.log(3), 1 / 3, 1 / 3, 2 / 3], atol=1e-6)
+    before, now = frame.panel("weights").series
+    assert_close([before.y[0], now.y[0]], [1, 1 / 3], atol=1e-6)
+    expected = ["max(maximum", "total * factor", "total + weights"] * 2 + ["accumulator / "]
+    for frame, code in zip(view.scene.frames, expected, strict=True):
+        assert code in current_line(frame)
+
+
+def test_online_softmax_without_rescaling_is_marked_wrong_until_the_keys_are_swapped():
+    view = kb.show.online_softmax([0, np.log(3)], [0, 4]).set(rescale=False)
+    assert view.scene.frames[-1].caption.endswith("gives 2, but plain softmax gives 3.")
+    assert "wrong" in view.scene.frames[-1].panel("table").role
+    view.set(scores="1.0986123, 0", values="[4 0]")
+    assert view.scene.frames[-1].caption.endswith("gives 3, as plain softmax does.")
+
+
+def test_typed_scores_last_until_the_input_changes():
+    view = kb.show.online_softmax().set(keys=2).set(scores="1 −∞").set(tile=2)
+    assert view.values["scores"] == "1 −∞"
+    assert view.scene.footer.startswith("Your own numbers")
+    assert len(view.set(keys=3).values["scores"].split()) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("1 x", "must be numbers"), ("", "1 to 96"), ("1 nan", "finite"), ("1", "each of the 1")],
+)
+def test_bad_typing_is_explained(text, message):
+    view = kb.show.online_softmax([0, 1], [0, 4])
+    view.respond({"scores": text})
+    assert message in view.page["message"]
+
+
+def test_online_softmax_follows_one_row_of_your_arrays():
+    q, k, v = gaussian(4, 2, 5, 20, batch=2)
+    options = {"mask": np.arange(20, dtype=np.float32) / 9, "causal": "bottom_right", "scale": 0.7}
+    view = kb.show.online_softmax(q=q, k=k, v=v, **options)
+    table = view.set(batch=1, head=2, query=1, dimension=3).scene.frames[-1].panel("table")
+    expected = attend(q, k, v, **options)[0][1, 2, 1, 3]
+    assert_close(table.values[-2:, -1], [expected] * 2, atol=1e-6)
+
+
+@pytest.mark.parametrize("queries", [1, 6])
+def test_the_walk_ends_on_the_right_output(queries):
+    q, k, v = gaussian(4, 2, queries, 9, 4, batch=2)
+    view = kb.show.tile_walk(q, k, v, causal="bottom_right").set(batch=1, head=3)
+    expected = attend(q, k, v, causal="bottom_right")[0][1]
+    shown = numbers(panel(view.scene.frames[-1], "out"))
+    assert_close(shown, expected[2:, 0] if queries == 1 else expected[3], atol=0.006)
+    assert view.scene.frames[0].panel("totals").lines[-1][1] == "right"
+
+
+def test_the_walk_outlines_the_current_tile_and_blanks_skipped_ones():
+    view = kb.show.tile_walk().set(detail="tile by tile")
+    frame = view.scene.frames[3]
+    assert "add_v_times_weights" in current_line(frame)
+    (box,) = panel(frame, "scores").boxes
+    assert (box.rows, box.columns) == (range(4, 8), range(4))
+    assert panel(frame, "v").boxes[0].columns == range(4)
+    roles = panel(view.scene.frames[-1], "scores").role
+    assert (roles == "weight").tolist() == np.tri(11, dtype=bool).tolist()
+    assert (roles == "").sum() == 4 * 7 + 4 * 3
+    assert "" not in panel(view.set(early_exit=False).scene.frames[-1], "scores").role
+
+
+def test_the_walk_counts_what_the_trace_counts():
+    arrays = gaussian(1, 1, 8, 8)
+    config = TiledConfig(key_tile=4, query_tile=4)
+    counters = kb.attention.trace(*arrays, config=config).counters
+    frames = kb.show.tile_walk(*arrays, config=config).scene.frames
+    sizes = [bar.size for bar in frames[-1].panel("moved").bars]
+    assert sizes == [counters["global_bytes"], counters["global_bytes"], counters["naive_bytes"]]
+    assert frames[0].panel("moved").bars[0].size == 4 * 8 * 4
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_every_switch_changes_the_walk(switch):
+    def story(view):
+        return [frame.caption for frame in view.scene.frames], totals(view)
+
+    arrays = gaussian(2, 1, 1, 7, dtype="float16")
+    mask = np.arange(7) >= (7 if switch == "zero_lse" else 4 * (switch == "inf_as_zero"))
+    causal = "top_left" if switch == "early_exit" else None
+    view = kb.show.tile_walk(*arrays, mask=mask, causal=causal, switches=[switch])
+    before, control = story(view.set(detail="every step")), view.controls[switch]
+    view.set(**{switch: control.options[-1] if control.options else not control.value})
+    assert story(view) != before
+
+
+def test_a_config_is_kept_as_given():
+    config = TiledConfig(key_tile=5, query_tile=8, sub_keys=1, quantize_k=KVQuant(4, group=1))
+    view = kb.show.tile_walk(config=config)
+    assert (view.values["key_tile"], view.values["quantize_k"]) == ("5", "as given")
+    assert "int4" in panel(view.scene.frames[0], "k").title
+    assert kb.show.tile_layout(config=config).set(key_tile=8).values["sub_keys"] == "1"
+
+
+def test_a_large_walk_is_summarised():
+    view = kb.show.tile_walk(*gaussian(1, 1, 300, 1000, 64)).set(key_tile=64, query_tile=64)
+    scores = panel(view.scene.frames[-1], "scores")
+    assert (scores.values.shape, scores.x_label) == ((24, 24), "key, 1 in 42")
+    assert "so shown tile by tile" in view.scene.footer
+    with pytest.raises(kb.KernelbookError, match="Choose a larger key tile"):
+        view.set(key_tile=1)
+
+
+@pytest.mark.parametrize("vnni", [False, True])
+def test_the_layout_links_each_element_to_a_place_with_the_same_number(vnni):
+    frames = kb.show.tile_layout().set(vnni=vnni, keys=13, key=12, out_queries=2).scene.frames
+    for frame in (frames[1], frames[2], frames[4], frames[5]):
+        tile, places = frame.panel("tile").values, frame.panel("places").values
+        cells = [link.when["places"][0] for link in frame.links]
+        assert len(set(cells)) == tile.size
+        assert_close(places.flat[cells], tile.ravel())
+
+
+def test_the_layout_names_the_holder():
+    q, k, v = gaussian(4, 2, 16, 16, dtype="float16")
+    frames = kb.show.tile_layout(q, k, v).click("grid", 3 * 16 + 9).set(key=8).scene.frames
+    assert frames[0].caption.endswith("queries 8–15 of head 3, and reads KV head 1.")
+    assert frames[0].panel("kv_heads").values.ravel().tolist() == [0, 0, 1, 1]
+    note = frames[2].links[5 * 8 + 6].note
+    assert note.endswith("work-group (1, 3, 0), sub-group 3, lane 2, register 1.")
+    shown = float(re.match(r"Key 13, query 14 = (\S+):", note.replace("−", "-"))[1])
+    assert shown == pytest.approx(k[0, 1, 13].astype(float) @ q[0, 3, 14], rel=1e-3)
+    assert "are ours" in kb.show.tile_layout().scene.footer
+
+
+def test_a_precision_that_cannot_hold_your_numbers_is_refused():
+    view = kb.show.tile_walk(*(1e5 * array for array in gaussian()))
+    with pytest.raises(kb.KernelbookError, match="too large for float16"):
+        view.set(precision="float16")
+
+
+def test_a_work_group_that_sees_nothing():
+    view = kb.show.tile_layout().set(mask="bottom_right", keys=2)
+    assert view.scene.frames[-1].caption.endswith("it only writes zeros.")
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_nan_and_infinity_are_drawn(name):
+    q, k, v = gaussian()
+    v[0, 0, 1], v[0, 0, 2] = np.nan, np.inf
+    assert "NaN" in str(getattr(kb.show, name)(q=q, k=k, v=v).page["drawings"])
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_what_cannot_be_drawn_is_refused(name):
+    view = getattr(kb.show, name)
+    for arrays, message in ((gaussian(keys=5000), "Pass a slice"), (gaussian(keys=0), "empty")):
+        with pytest.raises(kb.KernelbookError, match=message):
+            view(**dict(zip("qkv", arrays, strict=True)))
+    with pytest.raises(kb.KernelbookError, match="go with q, k and v"):
+        view(causal=True)
+
+
+@pytest.mark.parametrize("name", VIEWS)
+@settings(max_examples=4)
+@given(st.randoms(use_true_random=True))
+def test_any_controls_give_a_picture_that_fits_or_advice(name, random):
+    view = getattr(kb.show, name)()
+    for _ in range(4):
+        key, control = random.choice([(k, c) for k, c in view.controls.items() if c.kind != "text"])
+        if control.limits:
+            value = random.randint(control.limits[0], min(control.limits[1], 14))
+        else:
+            value = random.choice(control.options or [True, False])
+        view.respond({key: value})
+        if "message" in view.page:
+            assert re.search("Choose a|vnni", view.page["message"])
+            return
+        assert view.page["width"] == 900
+        for frame, drawn in zip(view.scene.frames, view.page["frames"], strict=True):
+            rows = {y for _, _, _, y in drawn["places"]}
+            assert len(rows) == len(frame.rows) + 3, "a row wrapped"
