@@ -6,6 +6,7 @@ import numpy as np
 
 from kernelbook.core.arrays import Array, Bytes, Floats, as_float32
 from kernelbook.core.errors import InputError
+from kernelbook.core.stored import as_stored
 from kernelbook.ime.layout import (
     BLOCK,
     FORMATS,
@@ -77,7 +78,7 @@ def pack_weights(w: QuantTensor | PackedWeights) -> PackedWeights:
     """
     if isinstance(w, PackedWeights):
         return w
-    check_weights(w)
+    check_weights(w := as_stored(w))
     (n, k), name = w.shape, w.format.name
     records = np.empty((-(-n // PANEL), k // BLOCK), weight_record(name))
     padded = np.pad(w.data, ((0, -n % PANEL), (0, 0)))

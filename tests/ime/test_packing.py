@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from gguf.quants import Q4_K
 from hypothesis import given
 from hypothesis import strategies as st
 
 import kernelbook as kb
+from kernelbook.files.samples import SAMPLE_FILE
 from kernelbook.ime import PackedActivations, PackedWeights, pack_activations, pack_weights
 from kernelbook.quant import QuantTensor, get_format
 from tests.ime.cases import RECORDINGS, activations, gguf_values, real_weights, recorded
@@ -42,6 +44,11 @@ def test_a_weight_is_where_locate_says(name, row, k):
     assert scale * (code - zero_point) == packed.dequantize()[row, k]
 
 
+def test_a_tensor_of_a_file_packs_as_it_is_stored():
+    packed = pack_weights(kb.load(SAMPLE_FILE).tensors["ffn_down/Q4_K"])
+    np.testing.assert_array_equal(packed.data, pack_weights(kb.sample("Q4_K")).data)
+
+
 def test_q4_0_keeps_its_values():
     w = real_weights("Q4_0", 21, 96)
     assert_close(pack_weights(w).dequantize(), gguf_values(w))
@@ -49,7 +56,7 @@ def test_q4_0_keeps_its_values():
 
 def test_q4_k_packs_as_its_sub_blocks_would_in_q4_1():
     w = real_weights("Q4_K", 16, 512)
-    sc, mn = gguf_sub_scales(w.blocks)
+    sc, mn = Q4_K.get_scale_min(w.blocks[:, 4:16])
     d, dmin = w.blocks[:, :4].copy().view("<f2").astype(np.float32).T[..., None]
     pairs = w.blocks[:, 16:].reshape(-1, 4, 1, 32)
     codes = np.concatenate([pairs & 15, pairs >> 4], axis=2).reshape(-1, 32)
@@ -58,12 +65,6 @@ def test_q4_k_packs_as_its_sub_blocks_would_in_q4_1():
     np.testing.assert_array_equal(
         pack_weights(w).data, pack_weights(QuantTensor(q4_1, "Q4_1")).data
     )
-
-
-def gguf_sub_scales(blocks):
-    from gguf.quants import Q4_K
-
-    return Q4_K.get_scale_min(blocks[:, 4:16])
 
 
 @pytest.mark.parametrize("name", ["Q4_1", "Q4_K"])

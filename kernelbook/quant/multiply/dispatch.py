@@ -9,6 +9,7 @@ from kernelbook.core.arrays import Array, Floats, as_float32, as_real
 from kernelbook.core.backends import choose_backend
 from kernelbook.core.errors import InputError
 from kernelbook.core.names import match_name
+from kernelbook.core.stored import as_stored
 from kernelbook.quant.multiply import fast, reference
 from kernelbook.quant.multiply.floats import WIDENERS
 from kernelbook.quant.tensor import QuantTensor
@@ -29,7 +30,7 @@ def matmul(x: Any, w: Any, *, activations: str = "float32", backend: str = "numb
         backend = choose_backend(backend, "matmul")
     if not (type(activations) is str and activations in ACTIVATIONS):
         activations = match_name(activations, ACTIVATIONS, "type of activations")
-    x, w = _activations(x), w if isinstance(w, QuantTensor) else _float_weights(w)
+    x, w = _activations(x), _weights(w)
     shape, leading = w.shape, x.shape[:-1]
     if len(shape) != 2 or x.shape[-1:] != shape[1:]:
         raise InputError(
@@ -50,12 +51,14 @@ def _activations(x: Any) -> Floats:
     return as_float32(x, "x")
 
 
-def _float_weights(w: Any) -> Array:
+def _weights(w: Any) -> QuantTensor | Array:
+    if isinstance(w := as_stored(w), QuantTensor):
+        return w
     w = as_real(w, "w")
     if w.dtype == np.uint8:
         raise InputError(
             "w is uint8. If these are stored blocks, name their format: "
             "kb.quant.QuantTensor(w, 'Q4_0'). If they are the weights, convert them to float32."
         )
-    as_stored = w.dtype.isnative and w.dtype.type.__name__ in WIDENERS
-    return np.ascontiguousarray(w, w.dtype if as_stored else np.float32)
+    readable = w.dtype.isnative and w.dtype.type.__name__ in WIDENERS
+    return np.ascontiguousarray(w, w.dtype if readable else np.float32)

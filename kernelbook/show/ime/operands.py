@@ -9,6 +9,7 @@ import numpy as np
 from kernelbook import quant
 from kernelbook.core.arrays import Floats, as_float32
 from kernelbook.core.errors import InputError
+from kernelbook.core.stored import as_stored
 from kernelbook.files.samples import sample
 from kernelbook.ime import PackedActivations, PackedWeights, pack_activations, pack_weights
 from kernelbook.ime.layout import BLOCK, FORMATS
@@ -33,7 +34,7 @@ class Given:
         if isinstance(a, PackedActivations) or isinstance(w, PackedWeights):
             raise InputError("This view does its own packing. Pass the operands before packing.")
         a = None if a is None else as_activations(a)
-        if isinstance(w, QuantTensor):
+        if isinstance(w := as_stored(w), QuantTensor):
             check_weights(w)
         elif w is not None:
             w = as_float32(w, "w", ("N", "K"))

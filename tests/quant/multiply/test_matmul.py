@@ -14,6 +14,7 @@ import kernelbook as kb
 from kernelbook.core.backends import backends_for
 from kernelbook.core.compare import relative_rms
 from kernelbook.core.paths import PACKAGE
+from kernelbook.files.samples import SAMPLE_FILE
 from kernelbook.jit import cpu, dot, threads
 from kernelbook.quant import FORMATS, Field, Format, QuantTensor, Span, matmul
 from kernelbook.quant.multiply import layouts, panels
@@ -105,6 +106,12 @@ def test_the_wider_panels_of_avx_512(monkeypatch):
     monkeypatch.setattr(layouts, "best_path", lambda: dot.AVX512_VNNI)
     monkeypatch.setattr(panels, "panel_kernel", panels.panel_kernel.__wrapped__)
     check(activations(3, 512), *weights("Q6_K", 37, 512), "int8")
+
+
+def test_a_tensor_of_a_file_is_multiplied_in_its_own_format():
+    x, tensor = activations(2, 1536), kb.load(SAMPLE_FILE).tensors["ffn_down/Q4_0"]
+    expected = matmul(x, kb.sample("Q4_0"), activations="int8")
+    assert_same_bits(matmul(x, tensor, activations="int8"), expected)
 
 
 def test_int8_adds_the_documented_error():
