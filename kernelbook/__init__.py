@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from kernelbook.core.errors import KernelbookError
 
 if TYPE_CHECKING:
-    from kernelbook import attention, delta, exercises, ime, quant, show
+    from kernelbook import attention, delta, devices, exercises, ime, quant, show
     from kernelbook.devices.survey import backends
     from kernelbook.files import load
     from kernelbook.files.samples import sample
@@ -18,6 +18,7 @@ __all__ = [
     "attention",
     "backends",
     "delta",
+    "devices",
     "exercises",
     "ime",
     "load",

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.backends import skip_absent_backend  # noqa: F401
 from tests.browser import chromium, jupyterlab
 
 # Seeded, and with no deadline because the first example may compile a kernel.

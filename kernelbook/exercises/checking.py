@@ -1,5 +1,6 @@
 """Running an answer on an exercise's cases, and recognising what went wrong."""
 
+import ast
 import copy
 import inspect
 import traceback
@@ -87,10 +88,13 @@ def _is_the_skeleton(exercise: Exercise, function: Function) -> bool:
     if not hasattr(function, "__code__"):
         return False
     try:
-        module = compile(exercise.skeleton, "<skeleton>", "exec")
+        statements = ast.parse(exercise.skeleton).body
     except OSError:  # a solution typed at a prompt has no source to make a skeleton from
         return False
-    return essence(function.__code__) in map(essence, module.co_consts)
+    # IPython compiles a definition apart from the imports above it, which changes its bytecode.
+    modules = (ast.Module(body, []) for body in (statements, statements[-1:]))
+    constants = (each for module in modules for each in compile(module, "", "exec").co_consts)
+    return essence(function.__code__) in map(essence, constants)
 
 
 def _attempt(exercise: Exercise, function: Function, case: Case) -> _Outcome:

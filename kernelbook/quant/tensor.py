@@ -86,14 +86,16 @@ class QuantTensor:
     def __getitem__(self, rows: Any) -> "QuantTensor":
         """Select along the leading axes. A row cannot be cut, as its weights share blocks."""
         leading = self._data.shape[:-1]
+        index = rows if isinstance(rows, tuple) else (rows,)
         try:
+            if any(part is Ellipsis for part in index[:-1]):
+                raise IndexError("what follows an ellipsis would select within a row")
             np.broadcast_to(np.uint8(0), leading)[rows]
         except (IndexError, TypeError, ValueError) as error:
             raise OutOfRangeError(
                 f"Cannot take {rows!r} from rows of shape {leading}. "
                 "To pick weights within a row, dequantize first."
             ) from error
-        index = rows if isinstance(rows, tuple) else (rows,)
         return QuantTensor(self._data[(*index, slice(None))], self._format)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:

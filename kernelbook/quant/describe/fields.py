@@ -141,7 +141,8 @@ class PlacedField:
         if self.kind == "f32":
             return values.astype(np.float32).view(np.int32)
         least, most = self.bounds
-        if values.size and not least <= values.min() <= values.max() <= most:
+        is_whole = values.dtype.kind in "iub" or (values == np.rint(values)).all()
+        if values.size and not (is_whole and least <= values.min() and values.max() <= most):
             raise InputError(f"Field {self.name!r} holds whole numbers from {least} to {most}.")
         return values.astype(np.int32)
 

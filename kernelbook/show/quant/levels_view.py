@@ -1,0 +1,81 @@
+"""The levels view: where a four-bit format puts its levels, and where real weights are."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelbook.core.arrays import Array
+from kernelbook.core.compare import relative_rms
+from kernelbook.files.samples import SAMPLE_TENSORS, sample
+from kernelbook.quant import Format, QuantTensor, get_format
+from kernelbook.show.controls import Controls
+from kernelbook.show.scene import Curve, Frame, Link, Scene, Series
+from kernelbook.show.view import View
+
+_FORMATS = ("Q4_0", "IQ4_NL", "MXFP4", "NVFP4")
+_CODES = 16
+_REACH = 1.35
+
+
+def levels(format: str | Format = "Q4_0") -> View:
+    """Compare the sixteen levels of Q4_0, IQ4_NL, MXFP4 or NVFP4 with real weights."""
+    first = get_format(format).name
+
+    def draw(ui: Controls) -> Scene:
+        return _scene(ui.choice("format", _FORMATS, first), ui.choice("tensor", SAMPLE_TENSORS))
+
+    return View(draw)
+
+
+def _with_code(stored: QuantTensor, code: int) -> Array:
+    """What every weight would be under its own scale, if it had this code."""
+    fields = stored.format.unpack(stored.data) | {"q": code}
+    changed = QuantTensor(stored.format.pack(**fields), stored.format)
+    return changed.dequantize(backend="reference").ravel()
+
+
+def _scene(name: str, tensor: str) -> Scene:
+    stored, weights = sample(name, tensor=tensor), sample(tensor=tensor).ravel()
+    options = np.stack([_with_code(stored, code) for code in range(_CODES)])
+    # Dividing by the outermost level, sign and all, puts every block on one axis.
+    outermost = options[np.abs(options[:, 0]).argmax()]
+    ladder = options[:, 0] / outermost[0]
+    codes = stored.format.unpack(stored.data)["q"].ravel()
+    use = 100 * np.bincount(codes, minlength=_CODES) / len(codes)
+    places, level_of_code = np.unique(ladder, return_inverse=True)
+    shares = np.bincount(level_of_code, use)
+    counts, edges = np.histogram(weights / outermost, 135, (-_REACH, _REACH))
+    axis: dict[str, Any] = {"x_label": "weight ÷ its outermost level", "x_range": (-_REACH, _REACH)}
+
+    where = Series(
+        counts, x=(edges[1:] + edges[:-1]) / 2, kind="bars", role="idle", label="weights"
+    )
+    marks = Series(0 * places, x=places, kind="points", role="code", label="levels", radius=5)
+    rows = [
+        [Curve("weights", [where, marks], title="Where the weights are", y_label="count", **axis)],
+        [
+            Curve(
+                "levels",
+                [Series(shares, x=places, kind="bars", role="code")],
+                title="How much each level is used",
+                y_label="% of weights",
+                pointable=True,
+                **axis,
+            )
+        ],
+    ]
+    links = [
+        Link({"levels": [n]}, note=f"The level at {place:.3g} serves {share:.1f}% of the weights.")
+        for n, (place, share) in enumerate(zip(places, shares, strict=True))
+    ]
+    error = relative_rms(stored.dequantize(backend="reference").ravel(), weights)
+    caption = (
+        f"The error is {error:.1%}. The busiest level serves {shares.max():.1f}% of the weights, "
+        f"and the idlest {shares.min():.1f}%."
+    )
+    return Scene(
+        f"{name}: {len(places)} different levels, {stored.format.bits_per_weight:g} bits a weight",
+        [Frame(caption, rows)],
+        links=links,
+        footer=f"SmolLM2-135M-Instruct's {tensor} sample, encoded by ggml, decoded by NumPy.",
+    )
