@@ -70,6 +70,13 @@ def test_edges_a_bad_key_reaches_only_the_rows_that_see_it(queries, poison, hidd
     assert not np.isfinite(out[:, :, -1, -1]).any()
 
 
+@pytest.mark.parametrize("term", [0.0, 2.0, -2.0])
+def test_edges_of_a_mask_that_hides_nothing(term):
+    mask = np.where(np.arange(KEYS[-1]) == 3, term, 0)
+    for queries in (1, QUERIES[-1]):
+        assert_matches_reference(*inputs(queries, KEYS[-1], 5), mask=mask)
+
+
 def test_a_long_sum_stays_accurate():
     q, k, v = inputs(1, 100_000, 4, batch=1)
     assert_close(sdpa(0 * q, k, 0 * v + 0.1), np.full(q.shape, 0.1), rtol=2e-5)

@@ -16,7 +16,7 @@ TOKENS = [1, fast.MOST_DECODE_TOKENS, fast.BLOCK, fast.BLOCK + 1, 2 * fast.BLOCK
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
-@pytest.mark.parametrize("d", [1, fast.STRIP - 1, fast.STRIP, fast.STRIP + 1, 130])
+@pytest.mark.parametrize("d", [1, fast.STRIP - 1, fast.STRIP, 2 * fast.STRIP + 1])
 def test_edges_of_strips_and_blocks(d, per_channel):
     for tokens in TOKENS:
         inputs = random_inputs(tokens=tokens, d=d, per_channel=per_channel)

@@ -51,7 +51,10 @@ def mask_reader(rows: int) -> Any:
     def read_masks(
         masks: Masks, batch: int, places: Array, first: int, count: int, terms: Floats
     ) -> Any:
-        """Fill `terms` with what the masks add to each score. Returns whether any key is seen."""
+        """Fill `terms` with what the masks add to each score.
+
+        Returns whether any key is seen, and whether any term is other than zero.
+        """
         allowed, bias, offset = masks
         if allowed.size:
             read_mask(allowed, batch, places, first, count, terms)
@@ -62,12 +65,13 @@ def mask_reader(rows: int) -> Any:
                 simd.store(terms, key * rows, simd.zeros(np.float32, rows))
         last_seen = simd.load(places, (QUERY, 0), rows) + (offset - first)
         last_seen = simd.convert(simd.minimum(last_seen, count), np.int32)
-        highest = simd.splat(HIDDEN, rows)
+        highest, lowest = simd.splat(HIDDEN, rows), simd.zeros(np.float32, rows)
         for key in range(count):
             term = simd.where(last_seen >= key, simd.load(terms, key * rows, rows), HIDDEN)
             simd.store(terms, key * rows, term)
-            highest = simd.maximum(term, highest)
-        return simd.any_lane(highest > HIDDEN)
+            highest, lowest = simd.maximum(term, highest), simd.minimum(term, lowest)
+        any_term = simd.any_lane(highest > 0) or simd.any_lane(lowest < 0)
+        return simd.any_lane(highest > HIDDEN), any_term
 
     return read_masks
 

@@ -81,12 +81,14 @@ def tile_visitor(products: Products) -> Any:
         """Bring a strip up to date with the tile of keys that starts at `first`."""
         (batch, k, v), scores, terms = head, tile[0], tile[1]
         end = min(first + key_tile, len(k), strip.places[QUERY, rows - 1] + masks.offset + 1)
-        on_diagonal = end - 1 > strip.places[QUERY, 0] + masks.offset
-        masked = on_diagonal or masks.allowed.size + masks.bias.size > 0
         if end <= first:
             return
-        if masked and not read_masks(masks, batch, strip.places, first, end - first, terms):
-            return
+        on_diagonal = end - 1 > strip.places[QUERY, 0] + masks.offset
+        masked = on_diagonal or masks.allowed.size + masks.bias.size > 0
+        if masked:
+            any_seen, masked = read_masks(masks, batch, strip.places, first, end - first, terms)
+            if not any_seen:
+                return
         keys, values = k[first:end], v[first:end]
         score(keys, strip.queries, scale, scores)
         if masked:

@@ -21,7 +21,7 @@ _KINDS = {
     "dma_out": (
         "value",
         "DMA back",
-        "DMA takes each state to the output buffer, and it waits again",
+        "DMA takes each state back out, and the thread waits",
     ),
 }
 
