@@ -30,6 +30,13 @@ class Backend:
 
 _EVERY: tuple[Operation, ...] = ("dequantize", "matmul", "attention", "delta", "ime")
 
+_WEBGPU = Runtime(
+    "kernelbook.devices.webgpu",
+    'It needs pip install "kernelbook[webgpu]", and on Linux a Vulkan driver. '
+    "With no GPU: apt install mesa-vulkan-drivers libvulkan1.",
+    "wgpu",
+)
+
 BACKENDS = {
     backend.name: backend
     for backend in (
@@ -40,6 +47,7 @@ BACKENDS = {
         Backend("hvx", "model", ("delta",), "a model of the Hexagon HVX kernel"),
         Backend("model", "model", ("ime",), "a register-level model of the SpacemiT kernel"),
         Backend("cuda-sim", "emulator", ("attention",), "CUDA source in the warp simulator"),
+        Backend("webgpu", "hardware", ("dequantize",), "WGSL through wgpu", _WEBGPU),
     )
 }
 

@@ -1,10 +1,11 @@
 """Which backends work on this machine, and what each would run on."""
 
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from kernelbook.core.backends import BACKENDS, Backend, Kind
 from kernelbook.core.errors import BackendError
+from kernelbook.devices.finding import current_device, find_devices
 
 
 @dataclass(frozen=True)
@@ -25,16 +26,26 @@ class _Rows(list[BackendStatus]):
 
 
 def backends() -> list[BackendStatus]:
-    """One row for each backend."""
+    """One row for each backend. The first call tries a kernel on every device."""
+    with ThreadPoolExecutor() as waiting:  # for child processes, so they may as well overlap
+        waiting.map(find_devices, (name for name, row in BACKENDS.items() if row.runtime))
     return _Rows(_survey(backend) for backend in BACKENDS.values())
 
 
 def _survey(backend: Backend) -> BackendStatus:
     status = BackendStatus(backend.name, True, backend.kind, backend.summary)
     try:
-        return _PROBES[backend.name](status) if backend.name in _PROBES else status
+        if backend.runtime:
+            return _probe_device(status)
+        return _probe_numba(status) if backend.name == "numba" else status
     except BackendError as error:
         return replace(status, available=False, detail=str(error))
+
+
+def _probe_device(status: BackendStatus) -> BackendStatus:
+    device = current_device(status.name)
+    others = [str(d) for d in find_devices(status.name) if d != device and not d.problem]
+    return replace(status, kind=device.kind, detail="; also ".join([str(device), *others]))
 
 
 def _probe_numba(status: BackendStatus) -> BackendStatus:
@@ -45,8 +56,3 @@ def _probe_numba(status: BackendStatus) -> BackendStatus:
     count = threads.thread_count()
     using = f"{cpu.instruction_set()}, {count} thread{'s' * (count > 1)}"
     return replace(status, detail=f"{cpu.name()}, {using}")
-
-
-# A backend that needs only NumPy has no probe. A probe fills in the row, or raises a BackendError
-# that says what to install. One that loads a driver, which may crash, should use a child process.
-_PROBES: dict[str, Callable[[BackendStatus], BackendStatus]] = {"numba": _probe_numba}

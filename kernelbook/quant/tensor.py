@@ -12,7 +12,7 @@ from kernelbook.quant.describe import Format
 from kernelbook.quant.explain import Explanation, WorkedBlock
 from kernelbook.quant.formats import FORMATS, get_format
 
-_DECODERS = {"reference": "reference", "numba": "fast"}
+_DECODERS = {"reference": "reference", "numba": "fast", "webgpu": "kernels.webgpu"}
 
 
 class QuantTensor:

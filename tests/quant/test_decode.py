@@ -5,7 +5,8 @@ import pytest
 import kernelbook as kb
 from kernelbook.core.backends import backends_for
 from kernelbook.core.compare import bit_mismatches
-from kernelbook.quant import FORMATS, QuantTensor, fast
+from kernelbook.quant import FORMATS, Field, Format, QuantTensor, Span, fast
+from kernelbook.quant.describe import Position, Table, parity, select
 from tests.support import DATA, assert_same_bits, recording
 
 every_backend = pytest.mark.parametrize("backend", backends_for("dequantize"))
@@ -76,6 +77,41 @@ def test_empty_and_many_dimensional_tensors(backend):
     assert_same_bits(got, data["x_values"].reshape(3, 7, -1))
     assert decode(np.zeros((0, 34)), "Q8_0", backend).shape == (0, 32)
     assert decode(np.zeros((3, 0)), "Q8_0", backend).shape == (3, 0)
+
+
+def _odd_weight(scale, gain, fn, pick, place):
+    fn = select(fn < -3, -fn, fn ^ place) << (pick & 1)
+    return select(parity(pick), scale * fn, (gain - LEVELS[pick, place]) / 4) * (gain >= 0.5)
+
+
+LEVELS = Table("levels", np.arange(24).reshape(8, 3) / 7)
+# Nothing here is aligned or a power of two, and `fn` is a keyword in WGSL.
+ODD = Format(
+    "ODD",
+    block_size=6,
+    layout={"all": 11},
+    fields=[
+        Field("pick", "index", lambda _: Span(0, 0, 3), shared_by=6),
+        Field("scale", "scale", lambda _: Span(0, 3, 32), shared_by=6, kind="f32"),
+        Field("gain", "scale", lambda _: [Span(4, 3, 11), Span(10, 3, 5)], shared_by=6, kind="f16"),
+        Field("fn", "code", lambda i: Span(5, 6 + 6 * (5 - i), 6), kind="int"),
+        Field("spare", "code", lambda _: Span(10, 2, 1), shared_by=6),
+        Position("place", lambda i: i % 3),
+    ],
+    weight=lambda spare, **fields: _odd_weight(**fields),
+)
+
+
+@every_backend
+def test_a_format_of_ones_own_with_every_kind_of_operation(backend):
+    data = np.random.default_rng(0).integers(0, 256, (999, ODD.block_bytes), np.uint8)
+    f = {name: values.astype(np.float32) for name, values in ODD.unpack(data).items()}
+    fn, pick, place = f["fn"].astype(int), f["pick"].astype(int), np.arange(6) % 3
+    with np.errstate(all="ignore"):
+        scaled = f["scale"] * (np.where(fn < -3, -fn, fn ^ place) << pick % 2).astype(np.float32)
+        shifted = (f["gain"] - LEVELS.values[pick, place]) / 4
+        expected = np.where(np.bitwise_count(pick) % 2, scaled, shifted) * (f["gain"] >= 0.5)
+    assert not bit_mismatches(decode(data, ODD, backend), expected).any()
 
 
 def test_a_backend_for_another_operation_is_refused():

@@ -1,0 +1,1 @@
+"""Device kernels for the delta rule, and the lines that launch them."""

@@ -1,0 +1,48 @@
+"""The `webgpu` backend: the launch of `webgpu_delta.wgsl`, on as much at a time as fits."""
+
+import numpy as np
+
+from kernelbook.core.arrays import Floats
+from kernelbook.delta.problem import Problem
+from kernelbook.devices import webgpu
+from kernelbook.devices.finding import Device, current_device
+from kernelbook.devices.launching import groups_for, head_size_class, pieces, read_source
+from kernelbook.devices.watching import editable, guarded, note_tile
+
+ROWS, LANES = 16, 8
+
+
+def run(problem: Problem) -> tuple[Floats, Floats]:
+    source = editable(read_source(__package__, "webgpu_delta.wgsl"))
+    note_tile(ROWS)
+    return guarded(_run, current_device("webgpu"), source, problem)
+
+
+def _run(device: Device, source: str, problem: Problem) -> tuple[Floats, Floats]:
+    width = head_size_class(problem.d)
+    shader = webgpu.Shader(device, source, ROWS=ROWS, LANES=LANES, MOST_HEAD_SIZE=width)
+    token_bytes, token_trips = problem.v[0, 0].nbytes, 2 * (width // LANES + LANES) + 8
+    most_tokens = max(
+        1, min(problem.tokens, shader.room(token_bytes), webgpu.MOST_TRIPS // token_trips)
+    )
+    most_seqs = shader.room(most_tokens * token_bytes, problem.state[0].nbytes)
+    out, state = np.empty_like(problem.v), problem.state.copy()
+    for seqs in pieces(problem.seqs, min(most_seqs, shader.limits.groups)):
+        for tokens in pieces(problem.tokens, most_tokens):
+            _launch(shader, problem, seqs, tokens, out[seqs, tokens], state[seqs])
+    return out, state
+
+
+def _launch(
+    shader: webgpu.Shader, problem: Problem, seqs: slice, tokens: slice, out: Floats, state: Floats
+) -> None:
+    """Fill `out` for these sequences and tokens, and move `state` on."""
+    numbers = np.arange(problem.seqs)[seqs]
+    q, k = (x[numbers // (problem.seqs // len(x)), tokens] for x in (problem.q, problem.k))
+    v, g, beta = (x[seqs, tokens] for x in (problem.v, problem.g, problem.beta))
+    shader.run(
+        [groups_for(problem.d, ROWS), problem.heads, len(v)],
+        [v.shape[1], q.shape[2], k.shape[2], problem.d, g.shape[3], problem.d**-0.5],
+        [q, k, v, g, beta, state],
+        [out, state],
+    )
