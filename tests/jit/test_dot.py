@@ -146,7 +146,9 @@ def as_the_manual_says(builder, name, returns, sums, first, second):
 
 
 @pytest.mark.parametrize("bits", [6, 8])
-@pytest.mark.parametrize("path", [dot.AVX512_VNNI, dot.ARM_DOT], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", [dot.AVX512_VNNI, dot.AVX_VNNI, dot.ARM_DOT], ids=lambda path: path.name
+)
 def test_other_paths_are_right_with_their_instruction_spelled_out(monkeypatch, path, bits):
     monkeypatch.setattr(dot, "call", as_the_manual_says)
     monkeypatch.setattr(dot, "best_path", lambda: path)
