@@ -78,6 +78,13 @@ def current_device(backend: str) -> Device:
         raise BackendError(f"{variable} is set. {error}") from None
 
 
+def checked_index(device: Device, listed: list[tuple[str, bool]]) -> int:
+    """A child found `device`. This process loads its drivers once, so it may list others."""
+    if _named(device.backend, listed)[device.index : device.index + 1] != [device]:
+        raise BackendError(f"The drivers have changed. Restart Python to use {device}.")
+    return device.index
+
+
 def _backend_name(backend: str) -> str:
     names = [name for name, row in BACKENDS.items() if row.runtime]
     return match_name(backend, names, "device backend")
@@ -147,9 +154,13 @@ def _list_and_try(backend: str, module: str) -> list[Device]:
 
 
 def _list(backend: str, module: str) -> list[Device]:
+    return _named(backend, import_module(module).list_devices())
+
+
+def _named(backend: str, listed: list[tuple[str, bool]]) -> list[Device]:
     return [
         Device(backend, index, printable(name.strip()), is_hardware)
-        for index, (name, is_hardware) in enumerate(import_module(module).list_devices())
+        for index, (name, is_hardware) in enumerate(listed)
     ]
 
 

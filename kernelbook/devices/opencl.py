@@ -12,7 +12,7 @@ import numpy as np
 from kernelbook.core.arrays import Array
 from kernelbook.core.errors import BackendError
 from kernelbook.devices.compile_errors import CompileError, c_complaints, compile_error
-from kernelbook.devices.finding import Device
+from kernelbook.devices.finding import Device, checked_index
 from kernelbook.devices.watching import add_time, timed
 
 _TRIAL = """
@@ -43,9 +43,10 @@ def try_device(device: Device) -> None:
         raise BackendError("it gave a wrong answer")
 
 
+@cache
 def limits_of(device: Device) -> Limits:
     with _driving(device):
-        own = _all()[device.index]
+        own = _all()[checked_index(device, list_devices())]
         return Limits(
             min(own.max_work_group_size, *own.max_work_item_sizes[:2]), own.local_mem_size
         )
@@ -73,9 +74,9 @@ def launch(
             given = [_upload(queue, x) if isinstance(x, np.ndarray) else x for x in inputs]
             # Filled with NaN, so that a value that is never written cannot look right.
             results = [_upload(queue, np.full(x.nbytes, 255, np.uint8)) for x in outputs]
-        items = [count * size for count, size in zip(groups, group_shape, strict=True)]
+        items = tuple(count * size for count, size in zip(groups, group_shape, strict=True))
         kernel.set_args(*given, *results)
-        event = cl.enqueue_nd_range_kernel(queue, kernel, items, group_shape)
+        event = cl.enqueue_nd_range_kernel(queue, kernel, items, tuple(group_shape))
         event.wait()
         add_time("kernel", (event.profile.end - event.profile.start) * 1e-9)
         with timed("transfer"):
@@ -119,7 +120,7 @@ def _all() -> list[Any]:
 def _queue(device: Device) -> Any:
     import pyopencl as cl
 
-    context = cl.Context([_all()[device.index]])
+    context = cl.Context([_all()[checked_index(device, list_devices())]])
     return cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
 
 
@@ -128,7 +129,7 @@ def _kernel(device: Device, source: str, name: str, defines: tuple[tuple[str, in
     import pyopencl as cl
 
     options = [f"-D{key}={value}" for key, value in defines]
-    program = cl.Program(_queue(device).context, source)
+    program: Any = cl.Program(_queue(device).context, source)
     with timed("compile"), warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
         try:
             program.build(options, cache_dir=False)

@@ -95,11 +95,11 @@ def watched(watch: Watch, run: Callable[[], T]) -> T:
         result = run()
         if watch.edit is None and watch.seconds["compile"]:
             # Drivers finish compiling during the first launch, so time a second one.
-            first = sum(watch.seconds.values())
+            first, compiling = sum(watch.seconds.values()), watch.seconds["compile"]
             watch.seconds.clear()
             result = run()
             second = watch.seconds["kernel"] + watch.seconds["transfer"]
-            watch.seconds["compile"] = max(first - second, 0.0)
+            watch.seconds["compile"] = max(first - second, compiling)
         return result
     finally:
         _current.reset(token)

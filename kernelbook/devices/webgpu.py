@@ -20,7 +20,7 @@ from kernelbook.core.arrays import Array
 from kernelbook.core.errors import BackendError
 from kernelbook.core.paths import cache_folder
 from kernelbook.devices.compile_errors import Complaint, compile_error
-from kernelbook.devices.finding import Device
+from kernelbook.devices.finding import Device, checked_index
 from kernelbook.devices.watching import timed
 
 # Mesa's software device silently leaves every loop once a thread has made 65,535 trips in all, and
@@ -186,7 +186,7 @@ def _adapters() -> list[Any]:
 
 @cache
 def _open(device: Device) -> Any:
-    return _adapters()[device.index].request_device_sync()
+    return _adapters()[checked_index(device, list_devices())].request_device_sync()
 
 
 @lru_cache(maxsize=128)

@@ -81,6 +81,14 @@ def test_an_absent_runtime_fails_in_ci_unless_it_needs_special_hardware(pretend,
         backends.require(name)
 
 
+def test_a_device_is_never_mistaken_for_another_after_the_drivers_change():
+    device = finding.Device("opencl", 1, "gpu", True)
+    assert finding.checked_index(device, [("cpu", False), ("gpu", True)]) == 1
+    for listed in [("cpu", False)], [("gpu", True), ("cpu", False)]:
+        with pytest.raises(BackendError, match="Restart Python"):
+            finding.checked_index(device, listed)
+
+
 def test_a_check_names_the_device_and_keeps_the_times_apart(pretend):
     check = check_kernel(double, X, backend=pretend("cpu gpu"))
     assert (check.passed, check.max_error, check.device, check.kind) == (True, 0, "gpu", "hardware")

@@ -24,7 +24,7 @@ def _launch(device: Device, source: str, tile: Tile, problem: Problem) -> tuple[
     out, lse = np.empty(problem.q.shape, np.float32), np.empty(problem.q.shape[:3], np.float32)
     bias, strides = bias_of(problem)
     sizes = problem.group_size, problem.queries, problem.keys, problem.head_size
-    numbers = [
+    numbers: list[np.generic] = [
         *map(np.int64, strides),
         *map(np.int32, (*sizes, causal_offset_of(problem))),
         np.float32(problem.scale),

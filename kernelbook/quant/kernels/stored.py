@@ -22,7 +22,7 @@ _FLOATS = {
 }
 
 
-def as_stored(w: QuantTensor | Array) -> tuple[Format, Bytes]:
+def format_and_bytes(w: QuantTensor | Array) -> tuple[Format, Bytes]:
     """The format of `matmul`'s checked weights, and their bytes as [rows, bytes in a row]."""
     if isinstance(w, QuantTensor):
         return w.format, w.data

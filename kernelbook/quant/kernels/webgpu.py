@@ -14,7 +14,7 @@ from kernelbook.devices.watching import editable, guarded, note_tile
 from kernelbook.devices.webgpu import MOST_TRIPS, Shader
 from kernelbook.quant.describe import Format
 from kernelbook.quant.kernels.decoder_text import write_decoder
-from kernelbook.quant.kernels.stored import as_stored
+from kernelbook.quant.kernels.stored import format_and_bytes
 from kernelbook.quant.multiply.reference import round_to_int8
 from kernelbook.quant.tensor import QuantTensor
 
@@ -63,7 +63,7 @@ def _decode(device: Device, source: str, tables: Array, blocks: Bytes, size: int
 
 def matmul(x: Floats, w: QuantTensor | Array, out: Floats, int8: bool) -> None:
     """With `int8`, x is rounded on the host and the device still multiplies in float32."""
-    fmt, rows = as_stored(w)
+    fmt, rows = format_and_bytes(w)
     source, tables = _source(fmt, "matmul")
     source = editable(source)
     note_tile(ROWS, COLUMNS)
