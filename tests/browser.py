@@ -56,6 +56,9 @@ def jupyterlab(browser):
             path = home / "settings" / f"{plugin}.jupyterlab-settings"
             path.parent.mkdir(parents=True)
             path.write_text(json.dumps(values))
+        # The build check would start Node.js, if there is one, for many seconds.
+        (home / "config" / "labconfig").mkdir(parents=True)
+        (home / "config" / "labconfig" / "page_config.json").write_text('{"buildCheck": false}')
         folders = {"JUPYTER_RUNTIME_DIR": "run", "JUPYTER_CONFIG_DIR": "config"}
         folders |= {"JUPYTERLAB_SETTINGS_DIR": "settings", "JUPYTERLAB_WORKSPACES_DIR": "spaces"}
         env = os.environ | {name: str(home / folder) for name, folder in folders.items()}
@@ -124,7 +127,7 @@ class Lab:
                 """async () => {
                     const panel = jupyterapp.shell.currentWidget;
                     await panel.sessionContext.shutdown();
-                    panel.context.dispose();
+                    panel.dispose();
                 }"""
             )
             self.notebook = None

@@ -1,15 +1,27 @@
-"""Pictures and widgets. Each function returns a `View`: display it, or `.save(path)` it."""
+"""Pictures and widgets. Each function returns a view: display it, or `.save(path)` it."""
 
+from collections.abc import Iterator
 from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 # Each family lists its views in its own `__all__`, and is imported when one is first wanted.
-_FAMILIES = ("quant", "files", "encode", "workbench", "attention", "warp", "delta", "ime")
+_FAMILIES = (
+    "quant",
+    "files",
+    "attention",
+    "delta",
+    "ime",
+    "warp",
+    "encode",
+    "workbench",
+    "speed",
+    "llm",
+)
 
 
-def _families() -> Any:
-    from importlib.util import find_spec
-
+def _families() -> Iterator[ModuleType]:
     return (import_module(f"{__name__}.{f}") for f in _FAMILIES if find_spec(f"{__name__}.{f}"))
 
 

@@ -46,7 +46,7 @@ def lay_out(scene: Scene) -> dict[str, Any]:
     ]
     return {
         "title": scene.title,
-        "width": max(PAGE_WIDTH, *(2 * MARGIN + float(d.width) for d in page.drawings)),
+        "width": max(PAGE_WIDTH, *(2 * MARGIN + round(d.width) for d in page.drawings)),
         "height": float(tops[-1] + page.drawings[foot].height + 6),
         "colours": COLOURS,
         "drawings": [{"marks": d.marks, "notes": d.notes} for d in page.drawings],
