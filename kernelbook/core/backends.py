@@ -47,7 +47,9 @@ BACKENDS = {
         Backend("hvx", "model", ("delta",), "a model of the Hexagon HVX kernel"),
         Backend("model", "model", ("ime",), "a register-level model of the SpacemiT kernel"),
         Backend("cuda-sim", "emulator", ("attention",), "CUDA source in the warp simulator"),
-        Backend("webgpu", "hardware", ("dequantize",), "WGSL through wgpu", _WEBGPU),
+        Backend(
+            "webgpu", "hardware", ("dequantize", "matmul", "delta"), "WGSL through wgpu", _WEBGPU
+        ),
     )
 }
 

@@ -14,7 +14,13 @@ from kernelbook.delta.hvx_config import HvxConfig
 from kernelbook.delta.problem import Problem
 
 # Each module has `run(problem) -> (out, state)`, and is imported only when it is chosen.
-_MODULES = {"reference": "reference", "numba": "fast", "chunked": "chunked", "hvx": "hvx"}
+_MODULES = {
+    "reference": "reference",
+    "numba": "fast",
+    "chunked": "chunked",
+    "hvx": "hvx",
+    "webgpu": "kernels.webgpu",
+}
 # These also take a recorder, and some a config after it.
 _RAN_ON = {
     "reference": "NumPy, in float64",

@@ -1,6 +1,7 @@
 """`matmul`: check the operands, then hand them to a backend."""
 
 import math
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from kernelbook.quant.tensor import QuantTensor
 
 ACTIVATIONS = ("float32", "int8")
 _BACKENDS = {"numba": fast.matmul, "reference": reference.matmul}
+# Modules with a `matmul` like theirs, imported only when they are chosen.
+_DEVICE_MODULES = {"webgpu": "kernelbook.quant.kernels.webgpu"}
 
 
 def matmul(x: Any, w: Any, *, activations: str = "float32", backend: str = "numba") -> Floats:
@@ -41,7 +44,8 @@ def matmul(x: Any, w: Any, *, activations: str = "float32", backend: str = "numb
         return np.zeros((*leading, shape[0]), np.float32)
     rows = x.reshape(math.prod(leading), shape[1])
     out = np.zeros((len(rows), shape[0]), np.float32)
-    _BACKENDS[backend](rows, w, out, activations == "int8")
+    multiply = _BACKENDS.get(backend) or import_module(_DEVICE_MODULES[backend]).matmul
+    multiply(rows, w, out, activations == "int8")
     return out.reshape(*leading, shape[0])
 
 
