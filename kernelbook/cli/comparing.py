@@ -44,8 +44,8 @@ def open_layer(
             f"{imatrix} has no entry for '{printable(tensor.name, 80)}'. Its names are those of "
             "the GGUF model that it was made from, and the embedding table has none."
         )
-    inputs = _activations(load(activations), tensor.name) if activations else None
-    return OpenLayer(tensor.name, tensor, inputs, importance, model)
+    tokens = _activations(load(activations), tensor.name) if activations else None
+    return OpenLayer(tensor.name, tensor, tokens, importance, model)
 
 
 def _tensor(model: Model, name: str | None) -> Tensor:

@@ -19,7 +19,7 @@ _MOST_TOKENS = 4096
 
 @dataclass(frozen=True)
 class Sample:
-    """`values` are the rows numbered `picked`, when the tensor's leading axes are laid end to end."""
+    """`values` are the rows numbered `picked`, with the leading axes laid end to end."""
 
     values: Floats
     picked: Array
@@ -65,7 +65,7 @@ def sample_rows(weights: Any, max_rows: int | None) -> Sample:
 
 
 def _spread(total: int, most: int) -> Array:
-    """One from each of `most` equal runs. A fixed stride could keep meeting one head's first row."""
+    """One from each of `most` equal runs. A fixed stride could meet only first rows of heads."""
     if total <= most:
         return np.arange(total)
     edges = np.linspace(0, total, most + 1).astype(np.int64)

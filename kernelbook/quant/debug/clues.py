@@ -1,4 +1,4 @@
-"""Patterns in the wrong values: where they are, what they share, and how they relate to the right."""
+"""Patterns in the wrong values: where they are, what they share, and how they are off."""
 
 from collections.abc import Iterator
 from itertools import groupby

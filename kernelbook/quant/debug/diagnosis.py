@@ -125,7 +125,7 @@ def _limits(found: Diagnosis, dump: Dump) -> Iterator[str]:
         f"by at most {max_error(got[finite], expected[finite]):.3g}."
     )
     if overflows := (np.isfinite(expected) & ~finite).sum():
-        yield f"{overflows:,} values overflowed, as they or their scales are too large for the type."
+        yield f"{overflows:,} values overflowed, as they or their scales are too large."
     blurred = ((expected != 0) & (np.abs(expected) < 4 * dump.slack)).sum()
     advice = "Print with %.9g, or save raw floats."
     if blurred > 0.75 * np.count_nonzero(expected):

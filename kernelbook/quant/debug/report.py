@@ -47,7 +47,7 @@ class Diagnosis:
 
     @property
     def suspect_bits(self) -> list[int]:
-        """Bits of the block that only wrong places read. If every place is wrong, none stand out."""
+        """Bits of the block that only wrong places read. If all are wrong, none stand out."""
         fmt, spoiled = self.weights.format, self.by_position > 0
         if spoiled.all():
             return []

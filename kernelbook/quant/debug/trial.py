@@ -41,7 +41,7 @@ class Trial:
 
     def explanations(self, arithmetic: Arithmetic, wrong: Array, *, pairs: bool) -> list[Mistake]:
         """The mistakes, alone or in pairs, that account for every value."""
-        first_wrong, every = wrong.any(axis=1).argmax(keepdims=True), np.arange(len(wrong))
+        first_wrong, every = wrong.any(axis=1).argmax(0, keepdims=True), np.arange(len(wrong))
         known = mistakes_of(self.fmt)
         paired = (a.together_with(b) for a, b in combinations(known, 2) if a.name != b.name)
         return [

@@ -1,6 +1,7 @@
 """A diagnosis, drawn on the block."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def diagnosis_scene(found: Diagnosis, block: int) -> Scene:
         bits = replace(bits, title=title, roles=roles, opacity=opacity)
     shown = int(wrong.argmax())
     clues = Text("clues", list(found.clues[:_MOST_CLUES]), mono=False)
-    rows = [
+    rows: list[list[Any]] = [
         [clues],
         [got, *diagram.scales()],
         [bits],
@@ -79,7 +80,7 @@ def diagnosis_scene(found: Diagnosis, block: int) -> Scene:
         [Frame(found.summary, rows, lit=diagram.lit_by(shown) if wrong.any() else {})],
         links=[Link({"weights": [n]}, diagram.lit_by(n), note(n)) for n in range(fmt.block_size)],
         legend={"right": "right", "wrong": "wrong"} | ({} if suspects else diagram.legend),
-        footer=f"{found.wrong.size:,} values, read as {found.read_as}. Checked by NumPy on this CPU.",
+        footer=f"{found.wrong.size:,} values, read as {found.read_as}. Checked on this CPU.",
     )
 
 

@@ -42,7 +42,7 @@ def _draw(ui: Controls, request: BlockRequest, weight: int) -> Scene:
     table = _lanes_table(four, chosen.data, first)
 
     def frame(caption: str, register: Cells, lit_bits: list[int]) -> Frame:
-        rows = [[bits], [register], [table], [weights]]
+        rows: list[list[Any]] = [[bits], [register], [table], [weights]]
         return Frame(caption, rows, lit={"bits": lit_bits, "weights": group})
 
     frames = [

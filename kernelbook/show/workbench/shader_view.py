@@ -26,7 +26,7 @@ _ROUNDINGS = {
     "scales": "rounds the sub-block's scales to fp16",
     "all": "rounds every step to fp16",
 }
-_TILE = {"tile_rows": 4, "tile_columns": 64, "threads": 16}
+_TILE: dict[str, Any] = {"tile_rows": 4, "tile_columns": 64, "threads": 16}
 _ROWS, _COLUMNS = 8, 512
 
 
@@ -97,7 +97,7 @@ def _draw_rounding(ui: Controls, request: BlockRequest) -> Scene:
         pointable=True,
         height=170,
     )
-    rows = [[steps], [Text("notes", note(worst))], [chart]]
+    rows: list[list[Any]] = [[steps], [Text("notes", note(worst))], [chart]]
     return Scene(
         f"{fmt.name}: the shader against the CPU",
         [Frame(caption, rows, lit={"weights": [worst], "chart": [worst]})],
@@ -150,7 +150,11 @@ def _draw_tiles(ui: Controls, first: Any) -> Scene:
             continue
         first_slot = step["column"] % fmt.block_size // 32 * (config.tile_rows + 2)
         slots = [first_slot + sub * (config.tile_rows + 2) + r for sub in (0, 1) for r in range(4)]
-        rows = [[_tile_map(step)], [_tile_values(step)], [costs, *[cache] * bool(cache)]]
+        rows: list[list[Any]] = [
+            [_tile_map(step)],
+            [_tile_values(step)],
+            [costs, *[cache] * bool(cache)],
+        ]
         lit = {"cache": slots} if cache else {}
         frames.append(Frame(_tile_caption(step, config, cache, refilled), rows, lit=lit))
         refilled = False
@@ -158,7 +162,7 @@ def _draw_tiles(ui: Controls, first: Any) -> Scene:
         f"{fmt.name}: decoding inside the multiply",
         frames,
         legend={"current": "being decoded", "idle": "still packed, or used and thrown away"},
-        footer=f"A corner of SmolLM2's ffn_down, with far smaller tiles than a GPU's. {MODEL_FOOTER}",
+        footer=f"A corner of SmolLM2's ffn_down, in tiles smaller than a GPU's. {MODEL_FOOTER}",
     )
 
 

@@ -10,7 +10,8 @@ from kernelbook.quant.formats import FORMATS
 
 # Formats that are not listed work in float32, and round once at the end.
 _ONE_AT_A_TIME: dict[HalfSteps, str] = {
-    "all": "Q1_0 Q2_0 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 TQ1_0 TQ2_0 Q2_K Q3_K Q6_K IQ1_S IQ1_M IQ4_XS IQ4_NL",
+    "all": "Q1_0 Q2_0 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 TQ1_0 TQ2_0 "
+    "Q2_K Q3_K Q6_K IQ1_S IQ1_M IQ4_XS IQ4_NL",
     "scales": "Q5_K",
 }
 _FOUR_AT_A_TIME: dict[HalfSteps, str] = {"scales": "Q2_K Q3_K Q5_K Q6_K IQ4_XS"}

@@ -1,0 +1,30 @@
+def test_four_wide(lab):
+    picture = lab.run("kb.show.four_wide()").click("weights", 21).step(2)
+    assert picture.lit("weights") == [20, 21, 22, 23]
+    assert "0x0F0F0F0F" in picture.text("register")
+
+
+def test_shader_rounding(lab):
+    picture = lab.run("kb.show.shader_rounding()").hover("weights", 40)
+    assert "Weight 40" in picture.text("notes")
+    assert " 0 of 256" in picture.set(scale_cache=True).text("caption")
+
+
+def test_shader_tiles(lab):
+    picture = lab.run("kb.show.shader_tiles()").set(scale_cache=True).step(1)
+    assert picture.lit("cache") == [12, 13, 14, 15, 18, 19, 20, 21]
+
+
+def test_diagnosis(lab):
+    picture = lab.run("kb.show.diagnosis()").set(mistake="scale_sign_dropped").hover("weights", 3)
+    assert "Weight 3 should be" in picture.text("notes")
+    assert "d is negative" in picture.text("clues")
+
+
+def test_the_chart_is_live_and_survives_reopening(lab):
+    lab.run("kb.show.trade_offs(kb.quant.compare(kb.sample()[:2], formats=['Q4_0', 'Q8_0']))")
+    points = lab.page.locator(".jp-OutputArea .scatterlayer .point")
+    points.first.wait_for()
+    lab.save_and_reopen()
+    points.first.hover(force=True)
+    assert "bits: 4.50" in lab.page.locator(".hovertext").text_content()

@@ -1,0 +1,77 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+import kernelbook as kb
+from kernelbook.quant import FORMATS, QuantTensor
+from kernelbook.quant.choose import Comparison
+from kernelbook.quant.choose.comparison import Row
+from kernelbook.show.workbench.labels import place_labels
+
+ROWS = (
+    Row("Q4_0", 4.5, 1, 0.09, best=True),
+    Row("<b>x", 5, 1, 0.1),
+    Row("Q8_0", 8.5, 1, 0, best=True),
+)
+COMPARISON = Comparison(ROWS, {}, ("A note.",), 1, 1)
+
+
+def test_one_shift_and_one_mask():
+    w = QuantTensor(bytes([0, 0x3C, 0x21, 0x43, 0x65, 0x87, *[0] * 12]), "Q4_0")
+    frames = kb.show.four_wide(w, weight=17).scene.frames
+    register = frames[2].panel("register")
+    assert [int("".join(row), 2) for row in register.values] == [0x87654321, 0x08765432, 0x08060402]
+    assert register.row_labels[2].strip() == "& 0x0F0F0F0F"
+    assert frames[-1].panel("lanes").values[:, -1].tolist() == [-6, -4, -2, 0]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_four_wide_ends_on_the_blocks_own_values(name):
+    last = kb.show.four_wide(name, weight=28).scene.frames[-1]
+    expected = kb.sample(name).dequantize(backend="reference")[0, 28:32]
+    assert last.panel("lanes").values[:, -1] == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_cache_removes_q5_ks_roundings():
+    view = kb.show.shader_rounding("Q5_K")
+    assert np.any(view.scene.frames[0].panel("weights").values)
+    assert not np.any(view.set(scale_cache=True).scene.frames[0].panel("weights").values)
+
+
+def test_tiles_count_their_costs():
+    frames = kb.show.shader_tiles().set(four_wide=True, scale_cache=True).scene.frames
+    assert frames[0].panel("costs").values == ["1,024", "1,088", "128", "8"]
+    assert ["barriers" in frame.caption for frame in frames] == [True, False, False, False] * 4
+
+
+def test_a_diagnosis_is_drawn_on_the_block():
+    view = kb.show.diagnosis().set(format="Q4_K", mistake="top_bits_dropped")
+    frame = view.scene.frames[0]
+    assert set(frame.panel("weights").role[:8].ravel()) == {"right"}
+    assert "wrong" in frame.panel("weights").role[8]
+    assert frame.panel("bits").roles[37:39] == ["idle", "wrong"]
+
+
+def test_the_chart_marks_the_best_and_the_bound(tmp_path):
+    chart = kb.show.trade_offs(COMPARISON)
+    bound, best, beaten = chart.figure.data
+    assert np.array(bound.y) == pytest.approx(100 / 2 ** np.array(bound.x))
+    assert (best.x, beaten.x) == ((4.5, 8.5), (5,))
+    assert best.y[0] == pytest.approx(9)
+    assert chart.figure.layout.annotations[1].text == "&lt;b&gt;x"
+    assert chart.save(tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_crowded_labels_do_not_overlap():
+    points = np.array([[400, 200 + 3 * n] for n in range(6)], float)
+    middles = place_labels(points, [50] * 6, (800, 440), np.empty((0, 2)))
+    assert all((np.abs(a - b) >= (50, 12)).any() for a, b in combinations(middles, 2))
+
+
+def test_a_saved_chart_needs_no_network(browser, tmp_path):
+    page = browser.new_context(offline=True).new_page()
+    page.goto(kb.show.trade_offs(COMPARISON).save(tmp_path / "chart.html").as_uri())
+    page.locator(".scatterlayer .point").first.wait_for()
+    assert page.locator(".annotation-text").all_text_contents() == ["Q4_0", "<b>x", "Q8_0"]
+    page.context.close()
