@@ -81,7 +81,7 @@ def number(value: float) -> str:
 
 def cell_texts(values: Array, width: float) -> Array:
     """Two or three digits for cells that share this width; nothing if a sign would not fit."""
-    room = min(5, int((width / values.shape[1] - 3) / 6.1))
+    room = min(5, int((width / values.shape[1] - 4.5) / 6.1))
     if room < 4:
         return np.full(values.shape, "", object)
     short = (float(f"{value:.{2 if abs(value) < 1 else 3}g}") for value in values.flat)

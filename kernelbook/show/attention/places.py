@@ -228,7 +228,7 @@ class Places:
             )
             if row >= tile.real_rows or column >= self.work.columns:
                 what = "Padding"
-            cells: CellSet = {"tile": [cell], "places": [where[row, column]]}
+            cells: CellSet = {"tile": [cell], "places": [int(where[row, column])]}
             links.append(Link(cells, note=f"{what} = {number(value)}: {held[cell]}."))
         return links
 
