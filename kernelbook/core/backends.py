@@ -36,6 +36,18 @@ _WEBGPU = Runtime(
     "With no GPU: apt install mesa-vulkan-drivers libvulkan1.",
     "wgpu",
 )
+_HOST_C = Runtime(
+    "kernelbook.devices.host_c",
+    "It needs gcc or clang: apt install gcc libc6-dev, or on macOS xcode-select --install.",
+)
+_BOARD = Runtime(
+    "kernelbook.devices.riscv.board",
+    "It needs a SpacemiT K1 or M1 board with binutils. Elsewhere, use riscv-qemu.",
+)
+_QEMU = Runtime(
+    "kernelbook.devices.riscv.qemu",
+    "It needs Linux, and apt install qemu-user binutils-riscv64-linux-gnu.",
+)
 
 BACKENDS = {
     backend.name: backend
@@ -50,6 +62,9 @@ BACKENDS = {
         Backend(
             "webgpu", "hardware", ("dequantize", "matmul", "delta"), "WGSL through wgpu", _WEBGPU
         ),
+        Backend("hvx-host", "emulator", ("delta",), "C for HVX, run on this CPU", _HOST_C),
+        Backend("riscv", "hardware", ("ime",), "RVV and vmadot assembly on a board", _BOARD),
+        Backend("riscv-qemu", "emulator", ("ime",), "the same assembly under QEMU", _QEMU),
     )
 }
 

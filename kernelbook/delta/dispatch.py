@@ -19,6 +19,7 @@ _MODULES = {
     "numba": "fast",
     "chunked": "chunked",
     "hvx": "hvx",
+    "hvx-host": "kernels.hvx_host",
     "webgpu": "kernels.webgpu",
 }
 # These also take a recorder, and some a config after it.

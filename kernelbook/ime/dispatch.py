@@ -24,6 +24,10 @@ def gemm(a: Any, w: Any, *, backend: str = "numba") -> Floats:
         return model.gemm(a, w, ModelConfig(), Recorder(keep_steps=False))
     if backend == "reference":
         return reference.gemm(pack_activations(a), w)
+    if backend in ("riscv", "riscv-qemu"):
+        from kernelbook.ime.kernels import riscv
+
+        return riscv.gemm(pack_activations(a), w, backend)
     from kernelbook.ime import fast  # loads numba
 
     return fast.gemm(pack_activations(a), w)

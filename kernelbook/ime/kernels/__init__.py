@@ -1,0 +1,1 @@
+"""The IME kernel in RISC-V assembly, and the lines that launch it."""
