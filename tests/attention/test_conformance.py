@@ -9,6 +9,7 @@ from hypothesis import given, settings
 import kernelbook as kb
 from kernelbook.core.backends import BACKENDS, backends_for
 from tests.attention.oracle import assert_matches, calls, gaussian
+from tests.backends import require
 from tests.support import DATA, assert_close, recording
 
 RECORDINGS = sorted(path.name for path in (DATA / "attention").glob("*.npz"))
@@ -16,9 +17,7 @@ RECORDINGS = sorted(path.name for path in (DATA / "attention").glob("*.npz"))
 
 @pytest.fixture(scope="module", params=backends_for("attention"))
 def backend(request):
-    (status,) = (row for row in kb.backends() if row.name == request.param)
-    if not status.available:
-        pytest.skip(status.detail)
+    require(request.param)
     return request.param
 
 
