@@ -36,6 +36,8 @@ class Line:
 
     @cached_property
     def text(self) -> str:
+        if not self.formula:
+            return f"{self.name} = {spell(self.value)}, fixed by the weight's place in the block"
         parts = (self.name, self.formula, self.numbers, spell(self.value))
         return " = ".join(dict.fromkeys(part for part in parts if part))
 
@@ -82,7 +84,7 @@ class WorkedBlock:
             if node.op == "field":
                 self._lines[key] = self._field_line(node.source, key[1], value)
             elif node.op == "position":
-                self._lines[key] = Line(name, "(from the weight's place)", "", value)
+                self._lines[key] = Line(name, "", "", value)
             else:
                 formula, numbers = self._written(node, None), self._written(node, weight)
                 self._lines[key] = Line(name, formula, numbers, value)
@@ -125,15 +127,21 @@ class WorkedBlock:
                 text = spell(self.value(inner, weight or 0))
                 return f"({text})" if text.startswith("−") and index > 0 and binding else text
             text = self._written(inner, weight)
-            is_atom = inner.op in ("lookup", "parity", "float_from_bits", "negate")
+            is_atom = " " not in text or inner.op in ("lookup", "parity", "float_from_bits")
+            is_atom &= not (text.startswith("−") and index > 0 and binding > 0)
             return text if is_atom or _BINDING.get(inner.op, 0) >= binding else f"({text})"
 
         match node.op:
             case "constant":
                 return spell(node.source)
+            case "lookup" if weight is not None and len(node.operands) == 2:
+                row = node.source.values[self.value(node.operands[0], weight)].tolist()
+                return f"[{', '.join(map(spell, row))}][{operand(1, 0)}]"
             case "lookup":
                 indices = ", ".join(operand(i, 0) for i in range(len(node.operands)))
                 return f"{node.source.name}[{indices}]"
+            case "select" if weight is not None:
+                return operand(1 if self.value(node.operands[0], weight) else 2, 0)
             case "select":
                 return f"{operand(1, 0)} if {operand(0, 0)} else {operand(2, 0)}"
             case "negate":

@@ -31,6 +31,7 @@ class Control:
     value: Any = None
     options: tuple[str, ...] = ()
     limits: tuple[Any, ...] = ()
+    hint: str = ""
 
 
 def key_of(label: str) -> str:
@@ -116,8 +117,10 @@ class Controls:
             Control("toggle", label, bool(self._values.get(key_of(label), default)))
         )
 
-    def text(self, label: str, default: str = "") -> str:
-        return self._declare(Control("text", label, str(self._values.get(key_of(label), default))))
+    def text(self, label: str, default: str = "", *, hint: str = "") -> str:
+        """Typed text. `hint` shows while it is empty."""
+        value = str(self._values.get(key_of(label), default))
+        return self._declare(Control("text", label, value, hint=hint))
 
     def button(self, label: str) -> bool:
         """True in the one drawing that follows a press."""

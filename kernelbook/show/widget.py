@@ -135,7 +135,8 @@ def _new_input(control: Control) -> Any:
             return ipywidgets.Checkbox(indent=False, layout={"width": "max-content"})
         case "text":
             width = min(560, max(130, 8 * len(control.value) + 40))
-            return ipywidgets.Text(continuous_update=False, layout=wide(width))
+            options = {"placeholder": control.hint, "layout": wide(width)}
+            return ipywidgets.Text(continuous_update=False, **options)
     return ipywidgets.Button(layout={"width": "max-content"})
 
 

@@ -45,7 +45,9 @@ class BlockRequest:
 def choose_block(ui: Controls, request: BlockRequest) -> ChosenBlock:
     source = request.source
     if source is None or isinstance(source, str | os.PathLike):
-        location = ui.text("file", os.fspath(source or "")).strip().strip("\"'")
+        location = (
+            ui.text("file", os.fspath(source or ""), hint="path to a model").strip().strip("\"'")
+        )
         if not location:
             return _from_sample(ui, request)
         if ui.state.get("location") != location or ui.changed("file"):

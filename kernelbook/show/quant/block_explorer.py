@@ -81,7 +81,7 @@ def _scene(chosen: ChosenBlock, weight: int, flips: set[int]) -> Scene:
     diagram = BlockDiagram(chosen.fmt, _flipped(chosen.data, flips))
     before = BlockDiagram(chosen.fmt, chosen.data).values if flips else diagram.values
     moved = bit_mismatches(diagram.values, before)
-    caption = f"{chosen.fmt.summary} Point at a weight or a bit; click one to choose or flip it."
+    caption = f"{chosen.fmt.summary} Point at a weight or a bit."
     weights = diagram.weights()
     if flips:
         caption = f"Flipping {name_bits(flips, 3)} moved "
