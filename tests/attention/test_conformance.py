@@ -9,7 +9,6 @@ from hypothesis import given, settings
 import kernelbook as kb
 from kernelbook.core.backends import BACKENDS, backends_for
 from tests.attention.oracle import assert_matches, calls, gaussian
-from tests.backends import require
 from tests.support import DATA, assert_close, recording
 
 RECORDINGS = sorted(path.name for path in (DATA / "attention").glob("*.npz"))
@@ -17,7 +16,6 @@ RECORDINGS = sorted(path.name for path in (DATA / "attention").glob("*.npz"))
 
 @pytest.fixture(scope="module", params=backends_for("attention"))
 def backend(request):
-    require(request.param)
     return request.param
 
 
