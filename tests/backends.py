@@ -37,8 +37,3 @@ def sum_tolerance(terms):
     as a square root. The 2 is for the rounding of the products and of the result.
     """
     return (2 + math.sqrt(terms)) * ROUNDING
-
-
-def exp_tolerance(x):
-    """The relative error allowed in exp(x). WGSL's bound of 3 + 2|x| units is the loosest."""
-    return (3 + 2 * abs(x)) * 2 * ROUNDING

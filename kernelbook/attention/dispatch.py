@@ -13,7 +13,14 @@ from kernelbook.core.errors import BackendError, InputError
 from kernelbook.core.trace import Recorder, Trace
 
 # Each module has `run(problem) -> (out, lse)`, and is imported only when it is chosen.
-_MODULES = {"reference": "reference", "numba": "fast", "tiled": "tiled", "cuda-sim": "warp"}
+_MODULES = {
+    "reference": "reference",
+    "numba": "fast",
+    "tiled": "tiled",
+    "cuda-sim": "warp",
+    "opencl": "kernels.opencl",
+    "webgpu": "kernels.webgpu",
+}
 # These have `run(problem, config, recorder)` instead, `RAN_ON`, and a config class of this name.
 _CONFIGS = {"tiled": "TiledConfig", "cuda-sim": "WarpConfig"}
 

@@ -29,7 +29,14 @@ class Backend:
 
 
 _EVERY: tuple[Operation, ...] = ("dequantize", "matmul", "attention", "delta", "ime")
+_ON_GPUS: tuple[Operation, ...] = ("dequantize", "matmul", "attention", "delta")
 
+_OPENCL = Runtime(
+    "kernelbook.devices.opencl",
+    'It needs pip install "kernelbook[opencl]", and your GPU\'s OpenCL driver. '
+    "With no GPU: apt install pocl-opencl-icd.",
+    "pyopencl",
+)
 _WEBGPU = Runtime(
     "kernelbook.devices.webgpu",
     'It needs pip install "kernelbook[webgpu]", and on Linux a Vulkan driver. '
@@ -59,9 +66,8 @@ BACKENDS = {
         Backend("hvx", "model", ("delta",), "a model of the Hexagon HVX kernel"),
         Backend("model", "model", ("ime",), "a register-level model of the SpacemiT kernel"),
         Backend("cuda-sim", "emulator", ("attention",), "CUDA source in the warp simulator"),
-        Backend(
-            "webgpu", "hardware", ("dequantize", "matmul", "delta"), "WGSL through wgpu", _WEBGPU
-        ),
+        Backend("opencl", "hardware", ("attention",), "OpenCL C through pyopencl", _OPENCL),
+        Backend("webgpu", "hardware", _ON_GPUS, "WGSL through wgpu", _WEBGPU),
         Backend("hvx-host", "emulator", ("delta",), "C for HVX, run on this CPU", _HOST_C),
         Backend("riscv", "hardware", ("ime",), "RVV and vmadot assembly on a board", _BOARD),
         Backend("riscv-qemu", "emulator", ("ime",), "the same assembly under QEMU", _QEMU),
