@@ -71,7 +71,7 @@ class Controls:
         return control.value
 
     def choice(self, label: str, options: Iterable[Any], default: Any = None) -> Any:
-        """One of `options`, or of its values if it maps texts to values."""
+        """One of `options`, or of its values if it maps texts to values; by default the first."""
         pairs = options.items() if isinstance(options, Mapping) else ((o, o) for o in options)
         by_text = {printable(text): value for text, value in pairs}
         if not by_text:
@@ -85,9 +85,10 @@ class Controls:
             )
             return next(equal, None)
 
+        default = next(iter(by_text)) if default is None else default
         wanted = self._values.get(key_of(label), default)
         text = text_of(wanted)
-        if text is None and wanted is not None and self._is_strict(label):
+        if text is None and self._is_strict(label):
             text = match_name(str(wanted), by_text, label)
         text = text or text_of(default) or next(iter(by_text))
         return by_text[self._declare(Control("choice", label, text, options=tuple(by_text)))]
