@@ -8,10 +8,10 @@ import numpy as np
 from kernelbook.core.arrays import Array, Bytes, Floats
 from kernelbook.core.errors import BackendError
 from kernelbook.core.names import printable
+from kernelbook.devices import webgpu
 from kernelbook.devices.finding import Device, current_device
 from kernelbook.devices.launching import groups_for, pieces, read_source
 from kernelbook.devices.watching import editable, guarded, note_tile
-from kernelbook.devices.webgpu import MOST_TRIPS, Shader
 from kernelbook.quant.describe import Format
 from kernelbook.quant.kernels.decoder_text import write_decoder
 from kernelbook.quant.kernels.stored import format_and_bytes
@@ -52,7 +52,7 @@ def decode(fmt: Format, blocks: Bytes, out: Floats) -> None:
 
 
 def _decode(device: Device, source: str, tables: Array, blocks: Bytes, size: int) -> Floats:
-    shader = Shader(device, source, THREADS=THREADS)
+    shader = webgpu.Shader(device, source, THREADS=THREADS)
     out = np.empty((len(blocks), size), np.float32)
     most = min(shader.room(blocks.shape[1], 4 * size), shader.limits.groups * THREADS // size)
     for part in pieces(len(blocks), most):
@@ -67,9 +67,9 @@ def matmul(x: Floats, w: QuantTensor | Array, out: Floats, int8: bool) -> None:
     source, tables = _source(fmt, "matmul")
     source = editable(source)
     note_tile(ROWS, COLUMNS)
-    if x.shape[1] > MOST_TRIPS * LANES:
+    if x.shape[1] > webgpu.MOST_TRIPS * LANES:
         raise BackendError(
-            f"The webgpu backend takes K up to {MOST_TRIPS * LANES:,}, not {x.shape[1]:,}. "
+            f"The webgpu backend takes K up to {webgpu.MOST_TRIPS * LANES:,}, not {x.shape[1]:,}. "
             "Use backend='numba'."
         )
     with np.errstate(all="ignore"):
@@ -78,7 +78,7 @@ def matmul(x: Floats, w: QuantTensor | Array, out: Floats, int8: bool) -> None:
 
 
 def _matmul(device: Device, source: str, tables: Array, x: Floats, w: Bytes) -> Floats:
-    shader = Shader(device, source, LANES=LANES, COLUMNS=COLUMNS)
+    shader = webgpu.Shader(device, source, LANES=LANES, COLUMNS=COLUMNS)
     out, k = np.empty((len(x), len(w)), np.float32), x.shape[1]
     most_columns = min(shader.room(w.shape[1]), shader.limits.groups * COLUMNS, len(w))
     most_rows = min(shader.room(4 * k, 4 * most_columns), shader.limits.groups * ROWS)
