@@ -70,7 +70,7 @@ def is_weight_matrix(tensor: Tensor) -> bool:
 
 
 def default_fallback(name: str) -> str:
-    """The format with blocks of 32 that llama-quantize uses in place of this one."""
+    """A format with blocks of 32. For K and IQ formats it is llama-quantize's choice."""
     return _FALLBACKS.get(name, "IQ4_NL" if name.startswith("IQ") else "Q4_0")
 
 

@@ -34,8 +34,8 @@ if TYPE_CHECKING:
 @click.option(
     "--fallback",
     metavar="TYPE",
-    help="The type for rows that the format's blocks do not divide. The default is the format "
-    "with blocks of 32 that llama-quantize would use.",
+    help="The type for rows that the format's blocks do not divide. The default is a format "
+    "with blocks of 32, which the plan names.",
 )
 @click.option(
     "--imatrix", type=click.Path(path_type=Path), help="An importance matrix from llama-imatrix."

@@ -75,7 +75,7 @@ def check_range(array: Array, type_name: str, least: float, most: float) -> None
 def checked_importance(importance: Any, columns: int) -> Floats:
     """Importance with a mean of 1. None means that all columns are alike."""
     if importance is None:
-        return np.ones(columns, np.float32)
+        return np.broadcast_to(np.float32(1), columns)
     values = as_real(importance, "importance").astype(np.float64)
     if values.shape != (columns,):
         raise InputError(

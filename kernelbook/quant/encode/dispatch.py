@@ -38,7 +38,8 @@ def quantize(
             if method == "nearest":
                 fields = nearest_fields(fmt, piece)
             else:
-                fields = searched_fields(fmt, piece, np.roll(by_block, -start, axis=0))
+                in_row = np.arange(start, min(stop, start + len(by_block))) % len(by_block)
+                fields = searched_fields(fmt, piece, by_block[in_row])
         pack_into(data[start:stop], fmt, fields)
 
     def encode_in_pieces(start: int, stop: int) -> None:

@@ -15,7 +15,8 @@ from kernelbook.quant.encode.codebook import Codebook
 from kernelbook.quant.encode.rounding import Levels
 from kernelbook.quant.encode.trials import trial_kernel
 
-_MAGNITUDE, _EXPONENT, _LEAST_UNIT = 0x7FFFFFFF, 0x7F800000, (127 - 100) << 23
+_EXPONENT = 0x7F800000
+_LEAST_UNIT = (127 - 100) << 23  # 2 ** -100, so that a stored step divided by it stays finite
 
 
 class Fit(NamedTuple):
@@ -42,8 +43,8 @@ def _find_units(bits: Array, units: Array) -> None:
     for block in range(len(bits)):
         largest = np.int32(_LEAST_UNIT)
         for i in range(bits.shape[1]):
-            largest = max(largest, np.int32(bits[block, i] & _MAGNITUDE))
-        units[block] = largest & _EXPONENT
+            largest = max(largest, np.int32(bits[block, i] & _EXPONENT))
+        units[block] = largest
 
 
 @kernel(
@@ -53,19 +54,18 @@ def _find_units(bits: Array, units: Array) -> None:
 def _to_tiles(
     blocks: Floats, importance: Floats, units: Floats, x: Floats, w: Floats, facts: Floats
 ) -> None:
+    """Unsigned indices spare numba its test for negative ones."""
     for block in range(len(units)):
         tile, lane = np.uint32(block // x.shape[3]), np.uint32(block % x.shape[3])
         # Spare lanes repeat the last block.
-        source, columns = min(block, len(blocks) - 1), np.uint32(block % len(importance))
+        source, columns = np.uint32(min(block, len(blocks) - 1)), np.uint32(block % len(importance))
         shrink = np.float32(1) / units[block]
         for group in range(blocks.shape[1]):
             low, high = np.float32(np.inf), np.float32(-np.inf)
             mass = energy = np.float32(0)
             for i in range(blocks.shape[2]):
-                value, weight = (
-                    blocks[np.uint32(source), group, i] * shrink,
-                    importance[columns, group, i],
-                )
+                value = blocks[source, group, i] * shrink
+                weight = importance[columns, group, i]
                 x[group, tile, i, lane], w[group, tile, i, lane] = value, weight
                 low, high = min(low, value), max(high, value)
                 mass, energy = mass + weight, energy + weight * value * value

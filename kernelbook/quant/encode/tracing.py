@@ -24,12 +24,14 @@ def trace_block(x: Any, fmt: Format, importance: Any = None) -> Trace:
     and the `values` that the weights took. A trial also has `fitted_step`, `fitted_offset` and
     `fitted_error` (after least squares, if that followed), and says where it `won` its stage.
     """
-    block = np.ascontiguousarray(checked_weights(x, fmt, "search"), np.float32)
+    block = np.array(checked_weights(x, fmt, "search"), np.float32)
     if block.shape != (fmt.block_size,):
         raise InputError(f"One {fmt.name} block has {fmt.block_size} weights, not {block.shape}.")
-    weights, recorder = checked_importance(importance, len(block))[None], Recorder()
+    weights, recorder = checked_importance(importance, len(block)).copy(), Recorder()
     with np.errstate(all="ignore"):
-        fields = searched_fields(fmt, block[None], weights, partial(_RecordedGroups, recorder))
+        fields = searched_fields(
+            fmt, block[None], weights[None], partial(_RecordedGroups, recorder)
+        )
     result = QuantTensor(fmt.pack(**fields)[0], fmt)
     return recorder.finish(result, cpu.name())
 

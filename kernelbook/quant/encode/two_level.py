@@ -28,6 +28,7 @@ def store_in_two_levels(
     scales = _refit_scales(groups, factors, scales, multipliers, fit)
     stored = (scale / groups.unit * each for scale, each in zip(scales, multipliers, strict=True))
     fit, codes = groups.round(*stored)
+    # Otherwise the block is written as zeros.
     useful = fit.error.sum(0) < groups.energy.sum(0)
     fields = {}
     for factor, scale, place in zip(factors, scales, places, strict=True):
@@ -96,9 +97,8 @@ def _refit_scales(
     """Least squares for the block's floats, with every integer held still."""
 
     def moved(n: int, change: Array) -> tuple[Floats, Floats]:
-        scale = factors[n].rounded(
-            scales[n] + np.where(np.isfinite(change), change, 0) * groups.unit
-        )
+        change = np.where(np.isfinite(change), change, 0)
+        scale = factors[n].rounded(scales[n] + change * groups.unit)
         return scale, (scale - scales[n]) / groups.unit
 
     a = multipliers[0]
