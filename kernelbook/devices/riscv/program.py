@@ -37,14 +37,14 @@ _SIGNALS = {
     11: "an address outside its arrays",
 }
 
-# Both operands are the bytes -16 to 15, and the halves need the extension for float16 vectors.
+# It clears its sums by widening float16 zeros, so that a CPU that cannot is found out too.
 _TRIAL = """
     .globl kernel
 kernel:
     vsetivli zero, 16, e16, m1, ta, ma
     vmv.v.i v0, 0
     vfwcvt.f.f.v v2, v0
-    vsetvli t0, zero, e8, m1, ta, ma
+    vsetvli t0, zero, e8, m1, tu, mu
     vle8.v v1, (a1)
     .insn 0xe210b12b  # vmadot v2, v1, v1
     vs2r.v v2, (a0)

@@ -158,8 +158,9 @@ on_fault:
     .data
     .balign 8
     .equ HOW, 0x48000004                # SA_NODEFER | SA_ONSTACK | SA_SIGINFO
-illegal_action: .dword on_illegal_instruction, HOW, 0
-fault_action:   .dword on_fault, HOW, 0
+# Linux reads the mask of blocked signals from the third word, and QEMU 7.2 from the fourth.
+illegal_action: .dword on_illegal_instruction, HOW, 0, 0
+fault_action:   .dword on_fault, HOW, 0, 0
 signal_stack:   .dword signal_stack_bytes, 0, SIGNAL_STACK_BYTES
 
     .bss

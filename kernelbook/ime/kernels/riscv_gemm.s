@@ -12,7 +12,8 @@
 #
 # Reading vector code: `vsetvli zero, n, e8, m4` tells the instructions that follow to work on n
 # elements of 8 bits, and to treat four registers as one, so that v8 means v8 to v11. With `zero`
-# for n, it takes as many as fit. `ta, ma` says that we do not care about the other elements.
+# for n, it takes as many as fit. `ta, ma` lets the CPU spoil the other elements, and `tu, mu`
+# keeps them.
 #
 #   t2   the next byte of w         v0, v1      two runs of activations
 #   t3   columns left in the row    v4 to v11   two runs of weights, four columns to a register
@@ -114,7 +115,7 @@ next_half:
     vle8.v  v1, (t5)
     add     t5, t5, t0
 
-    vsetvli t0, zero, e8, m1, ta, ma    # vmadot takes whole registers
+    vsetvli t0, zero, e8, m1, tu, mu    # whole registers, set as SpacemiT's own kernel sets them
     vmadot  v16, v0, v4                 # columns 0 to 3
     vmadot  v18, v0, v5                 # columns 4 to 7
     vmadot  v20, v0, v6                 # columns 8 to 11
