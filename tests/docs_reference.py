@@ -13,7 +13,7 @@ INTRODUCTION = """\
 
 Generated from the descriptions in `kernelbook/quant/formats/` by `python -m tests.docs_reference`.
 Blocks are little-endian with no padding, and bit 0 is a byte's lowest. A value in several places is
-listed from its highest bits down. For any other value, see `fmt.bits_of(weight)` or `kb.show.block`.
+listed from its highest bits down. For other values, see `fmt.bits_of(weight)` or `kb.show.block`.
 """
 
 
@@ -25,7 +25,8 @@ def section(fmt):
     members = ", ".join(f"`{name}` {size}" for name, size in fmt.layout.items())
     rows = [
         f"| `{field.name}` | {field.kind}, {field.width} bits | {field.shared_by} "
-        f"| {place(field, 0)} | {place(field, 1)} | {place(field, field.count - 1) * (field.count > 2)} |"
+        f"| {place(field, 0)} | {place(field, 1)} "
+        f"| {place(field, field.count - 1) * (field.count > 2)} |"
         for field in fmt.fields.values()
     ]
     source = re.sub(r": Value| -> Value", "", inspect.getsource(fmt.weight))

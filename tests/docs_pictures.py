@@ -1,0 +1,16 @@
+"""Draw the README's pictures: `python -m tests.docs_pictures`."""
+
+from PIL import Image
+
+import kernelbook as kb
+from kernelbook.core.paths import ASSETS
+
+if __name__ == "__main__":
+    for name, view, frame in (
+        ("block", kb.show.block(weight=137), 0),
+        ("tile_walk", kb.show.tile_walk(), 26),
+        ("vmadot", kb.show.ime_vmadot(), 8),
+    ):
+        path = view.save(ASSETS / "pictures" / f"{name}.png", frame=frame)
+        # A palette makes the files a third of the size.
+        Image.open(path).convert("RGB").quantize(256).save(path, optimize=True)
