@@ -17,6 +17,7 @@ _MODULES = {
     "reference": "reference",
     "numba": "fast",
     "tiled": "tiled",
+    "cuda": "kernels.cuda",
     "cuda-sim": "warp",
     "opencl": "kernels.opencl",
     "webgpu": "kernels.webgpu",

@@ -1,21 +1,24 @@
 """The `cuda-sim` backend: the warp-per-row CUDA kernel, launched in the warp simulator."""
 
-import math
 from dataclasses import dataclass, fields
 
 import numpy as np
 
+from kernelbook.attention import kernels
 from kernelbook.attention.kernels import cuda_warp
 from kernelbook.attention.problem import Problem
 from kernelbook.core.arrays import Floats, as_integer
 from kernelbook.core.errors import BackendError, InputError
 from kernelbook.core.trace import Recorder
 from kernelbook.devices import cuda_language
+from kernelbook.devices.cuda_job import Job, in_simulator, unwritten
 from kernelbook.devices.cuda_language import WARP_SIZE
 from kernelbook.devices.cuda_launch import MOST_BLOCK_THREADS, MOST_SHARED_BYTES, Launch
+from kernelbook.devices.launching import groups_for, read_source
 from kernelbook.devices.simulator import run as simulator
 
 RAN_ON = simulator.RAN_ON
+_SWITCHES = ("barrier_after_load", "barrier_after_use", "masked_row_fault", "head_size_fault")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,37 +53,44 @@ class WarpConfig:
 
 def run(problem: Problem, config: WarpConfig, recorder: Recorder) -> tuple[Floats, Floats]:
     """Return the output and the log-sum-exp of every row."""
-    _refuse_if_too_long(problem, config)
-    launch = plan(problem, config)
-    simulator.execute(launch, recorder, check=config.check, warp_by_warp=config.warp_by_warp)
-    return launch.arguments["out"], launch.arguments["lse"]
+    work = job(problem, config, tile_keys(problem, config))
+    out, lse = in_simulator(work, recorder, check=config.check, warp_by_warp=config.warp_by_warp)
+    return out, lse
 
 
 def plan(problem: Problem, config: WarpConfig) -> Launch:
-    """The kernel, grid, block and arguments: the same for the simulator and for a GPU."""
-    element = getattr(cuda_language, problem.precision)
-    kernel = cuda_warp.build(
-        problem.head_size,
-        tile_keys(problem, config),
-        element,
-        barrier_after_load=bool(config.barrier_after_load),
-        barrier_after_use=bool(config.barrier_after_use),
-        masked_row_fault=bool(config.masked_row_fault),
-        head_size_fault=bool(config.head_size_fault),
+    """The kernel, grid, block and arguments that `run` simulates."""
+    return job(problem, config, tile_keys(problem, config)).launch()
+
+
+def job(problem: Problem, config: WarpConfig, keys_in_tile: int) -> Job:
+    """The launch: the same for the simulator and for a GPU."""
+    element, rows = getattr(cuda_language, problem.precision), int(config.rows_per_block)
+    sizes = {"head_size": problem.head_size, "tile_keys": keys_in_tile, "element": element}
+    return Job(
+        source=read_source(kernels.__name__, "cuda_warp.py"),
+        constants=sizes | {name: bool(getattr(config, name)) for name in _SWITCHES},
+        grid=(groups_for(problem.queries, rows), problem.heads, problem.batch),
+        block=(WARP_SIZE, rows),
+        inputs=(
+            *(array.astype(element, copy=False) for array in (problem.q, problem.k, problem.v)),
+            _bias(problem),
+            problem.keys if problem.causal_offset is None else problem.causal_offset,
+            np.float32(problem.scale),
+        ),
+        outputs=(unwritten(*problem.q.shape), unwritten(*problem.q.shape[:3])),
+        tile=(rows, problem.head_size),
+        statements=_statements(problem, rows, keys_in_tile),
     )
-    arguments = (
-        *(array.astype(element, copy=False) for array in (problem.q, problem.k, problem.v)),
-        _bias(problem),
-        problem.keys if problem.causal_offset is None else problem.causal_offset,
-        np.float32(problem.scale),
-        np.full(problem.q.shape, np.nan, np.float32),
-        np.full(problem.q.shape[:3], np.nan, np.float32),
-    )
-    return Launch.of(kernel, _grid(problem, config), (WARP_SIZE, config.rows_per_block), arguments)
 
 
 def tile_keys(problem: Problem, config: WarpConfig) -> int:
     """How many keys a tile really holds."""
+    return min(largest_tile(problem, config), problem.keys)
+
+
+def largest_tile(problem: Problem, config: WarpConfig) -> int:
+    """How many keys a tile can hold."""
     pair_bytes = 2 * np.dtype(problem.precision).itemsize
     room = MOST_SHARED_BYTES - 16  # the second tile starts at a multiple of 16
     if problem.head_size * pair_bytes > room:
@@ -89,11 +99,7 @@ def tile_keys(problem: Problem, config: WarpConfig) -> int:
             f"{problem.precision}, so that a key fits in shared memory, not {problem.head_size}. "
             "Use backend='numba'."
         )
-    return min(int(config.keys_per_tile), problem.keys, room // (problem.head_size * pair_bytes))
-
-
-def _grid(problem: Problem, config: WarpConfig) -> tuple[int, int, int]:
-    return math.ceil(problem.queries / config.rows_per_block), problem.heads, problem.batch
+    return min(int(config.keys_per_tile), room // (problem.head_size * pair_bytes))
 
 
 def _bias(problem: Problem) -> Floats | None:
@@ -104,24 +110,9 @@ def _bias(problem: Problem) -> Floats | None:
     return np.where(mask, np.float32(0), cuda_warp.HIDDEN)
 
 
-def statements(problem: Problem, config: WarpConfig) -> int:
-    """An upper bound on the statements that the simulator will run."""
-    per_lane, rows = cuda_warp.dims_per_lane(problem.head_size), int(config.rows_per_block)
-    keys = tile_keys(problem, config)
-    loading = 12 + 4 * math.ceil(keys * problem.head_size / (rows * WARP_SIZE))
-    tiles = math.ceil(problem.keys / keys)
-    one_batch = 30 + 7 * per_lane + tiles * loading + problem.keys * (39 + 7 * per_lane)
-    blocks = math.prod(_grid(problem, config))
-    if config.warp_by_warp:
-        return one_batch * blocks * rows
-    return one_batch * math.ceil(blocks / simulator.blocks_at_once(rows))
-
-
-def _refuse_if_too_long(problem: Problem, config: WarpConfig) -> None:
-    needed = statements(problem, config)
-    if needed > simulator.MOST_STATEMENTS:
-        raise BackendError(
-            f"q of shape {problem.q.shape} with {problem.keys:,} keys would take the simulator "
-            f"about {needed:,} statements, and its limit is {simulator.MOST_STATEMENTS:,}. "
-            "Use fewer heads, queries or keys, or backend='numba'."
-        )
+def _statements(problem: Problem, rows: int, keys_in_tile: int) -> int:
+    """An upper bound on the statements that one thread runs."""
+    per_lane = cuda_warp.dims_per_lane(problem.head_size)
+    loading = 12 + 4 * groups_for(keys_in_tile * problem.head_size, rows * WARP_SIZE)
+    tiles = groups_for(problem.keys, keys_in_tile)
+    return 30 + 7 * per_lane + tiles * loading + problem.keys * (39 + 7 * per_lane)

@@ -31,6 +31,12 @@ class Backend:
 _EVERY: tuple[Operation, ...] = ("dequantize", "matmul", "attention", "delta", "ime")
 _ON_GPUS: tuple[Operation, ...] = ("dequantize", "matmul", "attention", "delta")
 
+_CUDA = Runtime(
+    "kernelbook.devices.cuda_gpu",
+    'It needs an NVIDIA GPU, its driver and pip install "kernelbook[cuda]". '
+    "With no GPU, cuda-sim runs the same source.",
+    "numba_cuda",
+)
 _OPENCL = Runtime(
     "kernelbook.devices.opencl",
     'It needs pip install "kernelbook[opencl]", and your GPU\'s OpenCL driver. '
@@ -65,7 +71,8 @@ BACKENDS = {
         Backend("chunked", "hardware", ("delta",), "the chunk-parallel form, in NumPy"),
         Backend("hvx", "model", ("delta",), "a model of the Hexagon HVX kernel"),
         Backend("model", "model", ("ime",), "a register-level model of the SpacemiT kernel"),
-        Backend("cuda-sim", "emulator", ("attention",), "CUDA source in the warp simulator"),
+        Backend("cuda", "hardware", _ON_GPUS, "CUDA source through numba-cuda", _CUDA),
+        Backend("cuda-sim", "emulator", _ON_GPUS, "CUDA source in the warp simulator"),
         Backend("opencl", "hardware", ("attention",), "OpenCL C through pyopencl", _OPENCL),
         Backend("webgpu", "hardware", _ON_GPUS, "WGSL through wgpu", _WEBGPU),
         Backend("hvx-host", "emulator", ("delta",), "C for HVX, run on this CPU", _HOST_C),

@@ -20,6 +20,8 @@ _MODULES = {
     "chunked": "chunked",
     "hvx": "hvx",
     "hvx-host": "kernels.hvx_host",
+    "cuda": "kernels.cuda",
+    "cuda-sim": "kernels.cuda_sim",
     "webgpu": "kernels.webgpu",
 }
 # These also take a recorder, and some a config after it.

@@ -57,6 +57,15 @@ FLOAT_TYPES = (bfloat16, float16, float32, float64)
 SCALAR_TYPES = (*FLOAT_TYPES, int8, int16, int32, int64, uint8, uint16, uint32, uint64, np.bool_)
 
 
+def warp_sum(value: Any) -> Any:
+    """Five swaps, with partners 16, 8, 4, 2 and 1 lanes away, leave the total in every lane."""
+    distance = WARP_SIZE // 2
+    while distance > 0:
+        value += cuda.shfl_xor_sync(FULL_WARP, value, distance)
+        distance //= 2
+    return value
+
+
 def outer_names(function: FunctionType) -> dict[str, Any]:
     """What the names that `function` does not assign stand for at this moment."""
     return vars(builtins) | function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FunctionType
@@ -12,6 +12,7 @@ import numpy as np
 
 from kernelbook.core.arrays import Array, as_array, as_integer
 from kernelbook.core.errors import InputError
+from kernelbook.core.trace import SourceLine
 from kernelbook.devices.cuda_language import SCALAR_TYPES, WARP_SIZE
 
 Dim3 = tuple[int, int, int]
@@ -20,6 +21,14 @@ MOST_BLOCK_THREADS = 1024
 MOST_SHARED_BYTES = 48 * 1024
 _LARGEST_GRID = (2**31 - 1, 65535, 65535)
 _LARGEST_BLOCK = (1024, 1024, 64)
+
+
+class Refused(InputError):
+    """A kernel that does not compile. `lines` go from the line at fault out to its callers."""
+
+    def __init__(self, message: str, reason: str = "", lines: Sequence[SourceLine] = ()) -> None:
+        super().__init__(message)
+        self.reason, self.lines = reason, lines
 
 
 @dataclass(frozen=True)

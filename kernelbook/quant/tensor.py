@@ -12,7 +12,13 @@ from kernelbook.quant.describe import Format
 from kernelbook.quant.explain import Explanation, WorkedBlock
 from kernelbook.quant.formats import FORMATS, get_format
 
-_DECODERS = {"reference": "reference", "numba": "fast", "webgpu": "kernels.webgpu"}
+_DECODERS = {
+    "reference": "reference",
+    "numba": "fast",
+    "cuda": "kernels.cuda",
+    "cuda-sim": "kernels.cuda_sim",
+    "webgpu": "kernels.webgpu",
+}
 
 
 class QuantTensor:

@@ -44,7 +44,7 @@ def test_any_shape_and_tile_is_right_and_within_its_estimate(shape, heads, causa
     arrays = inputs(*shape, *heads)
     mask = np.random.default_rng(1).random(shape[:2]) < 0.6 if masked else None
     problem = Problem.of(*arrays, mask=mask, causal=causal)
-    budget = warp.statements(problem, config)
+    budget = warp.job(problem, config, warp.tile_keys(problem, config)).statements
     run = execute(warp.plan(problem, config), Recorder(keep_steps=False), most_statements=budget)
     out, lse = reference(arrays, mask=mask, causal=causal, return_lse=True)
     assert_close(run.result["out"], out, atol=2e-6)

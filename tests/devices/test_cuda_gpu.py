@@ -111,7 +111,7 @@ def test_launch_runs_on_a_gpu_or_says_that_there_is_none(numba_cuda):
         launch(decode, 1, 4, DECODE_INPUT, out)
         assert_close(out, DECODED)
     else:
-        with pytest.raises(KernelbookError, match="No NVIDIA GPU"):
+        with pytest.raises(KernelbookError, match="cuda backend is absent.*NVIDIA GPU"):
             launch(decode, 1, 4, DECODE_INPUT, out)
 
 

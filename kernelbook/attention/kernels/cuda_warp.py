@@ -7,33 +7,22 @@ one tile of K and V at a time.
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from kernelbook.devices import cuda, float32
-from kernelbook.devices.cuda_language import FULL_WARP, WARP_SIZE
+from kernelbook.devices.cuda_language import WARP_SIZE, warp_sum
 
 HIDDEN = float32(-math.inf)
 LOWEST = np.finfo(float32).min
 FIXED_REGISTERS = 8  # all that the production kernel has, whatever the head size
 
 
-def warp_sum(value: Any) -> Any:
-    """Five swaps, with partners 16, 8, 4, 2 and 1 lanes away, leave the total in every lane."""
-    distance = WARP_SIZE // 2
-    while distance > 0:
-        value += cuda.shfl_xor_sync(FULL_WARP, value, distance)
-        distance //= 2
-    return value
-
-
 def dims_per_lane(head_size: int, head_size_fault: bool = False) -> int:
     return head_size // WARP_SIZE if head_size_fault else math.ceil(head_size / WARP_SIZE)
 
 
-@lru_cache(maxsize=64)
 def build(
     head_size: int,
     tile_keys: int,

@@ -56,6 +56,9 @@ class KernelFault(KernelbookError):
     def __str__(self) -> str:
         return "\n".join(map(str, self.faults))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KernelFault, (self.faults,)  # a run holds its kernel, which does not pickle
+
 
 class Unsupported(Exception):
     """Code that cannot be simulated. The interpreter adds the line and raises an InputError."""

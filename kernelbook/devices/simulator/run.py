@@ -13,7 +13,7 @@ from kernelbook.core.arrays import as_integer
 from kernelbook.core.errors import InputError
 from kernelbook.core.trace import Recorder, Trace
 from kernelbook.devices.cuda_language import WARP_SIZE
-from kernelbook.devices.cuda_launch import Launch, contiguous
+from kernelbook.devices.cuda_launch import Launch, Refused, contiguous
 from kernelbook.devices.simulator.expressions import lift
 from kernelbook.devices.simulator.faults import Fault, KernelFault, Unsupported, quote
 from kernelbook.devices.simulator.journal import Journal
@@ -119,7 +119,10 @@ def _run_blocks(machine: Machine, sources: Sources, arguments: dict, warp_by_war
         else:
             start(machine.exists)
     except Unsupported as reason:
-        raise InputError(f"{reason}.\n  At {quote(machine.line)}") from None
+        message = f"{reason}.\n  At {quote(machine.line)}"
+        if machine.rehearsing:
+            raise Refused(message, str(reason), [machine.line]) from None
+        raise InputError(message) from None
     finally:
         machine.report_races()
 

@@ -18,7 +18,11 @@ from kernelbook.quant.tensor import QuantTensor
 ACTIVATIONS = ("float32", "int8")
 _BACKENDS = {"numba": fast.matmul, "reference": reference.matmul}
 # Modules with a `matmul` like theirs, imported only when they are chosen.
-_DEVICE_MODULES = {"webgpu": "kernelbook.quant.kernels.webgpu"}
+_DEVICE_MODULES = {
+    "cuda": "kernelbook.quant.kernels.cuda",
+    "cuda-sim": "kernelbook.quant.kernels.cuda_sim",
+    "webgpu": "kernelbook.quant.kernels.webgpu",
+}
 
 
 def matmul(x: Any, w: Any, *, activations: str = "float32", backend: str = "numba") -> Floats:

@@ -1,0 +1,58 @@
+"""Decoding a block format and multiplying by it, as CUDA kernels. Only `weight` varies."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kernelbook.devices import cuda, float16_from_bits, float32, int64, uint32  # noqa: F401
+from kernelbook.devices.cuda_language import WARP_SIZE, warp_sum
+
+
+def weight(block: Any, i: Any, tables: Any) -> Any:
+    raise NotImplementedError("the launch writes this from the format's description")
+
+
+def bits(block: Any, first: Any, width: Any) -> Any:
+    """`width` bits of the block, from bit `first`. It reads bytes, as a block is not aligned."""
+    byte, skip = first >> 3, first & 7
+    word = int64(block[byte])
+    for more in range(1, (skip + width + 7) >> 3):
+        word |= int64(block[byte + more]) << 8 * more
+    return (word >> skip) & ((1 << width) - 1)
+
+
+def build_decode(block_size: int) -> Callable:
+    """One thread for each weight."""
+
+    def decode(blocks: Any, tables: Any, out: Any) -> None:
+        number, i = divmod(cuda.grid(1), block_size)
+        if number < len(blocks):
+            out[number, i] = weight(blocks[number], i, tables)
+
+    return decode
+
+
+def build_matmul(block_size: int, rows: int) -> Callable:
+    """out = x @ w.T. A warp decodes one row of w, and uses each weight for `rows` rows of x."""
+
+    def matmul(x: Any, w: Any, tables: Any, out: Any) -> None:
+        lane, columns = cuda.threadIdx.x, cuda.blockDim.y
+        row_tile, column_tile = divmod(cuda.blockIdx.x, (len(w) + columns - 1) // columns)
+        first_row, column = row_tile * rows, column_tile * columns + cuda.threadIdx.y
+        if column >= len(w):  # the whole warp leaves, so no shuffle waits for it
+            return
+
+        sums = cuda.local.array(rows, float32)
+        for r in range(rows):
+            sums[r] = 0
+        for k in range(lane, x.shape[1], WARP_SIZE):
+            value = weight(w[column, k // block_size], k % block_size, tables)
+            for r in range(rows):
+                if first_row + r < len(x):
+                    sums[r] += value * x[first_row + r, k]
+
+        for r in range(rows):
+            total = warp_sum(sums[r])
+            if lane == 0 and first_row + r < len(x):
+                out[first_row + r, column] = total
+
+    return matmul
