@@ -8,7 +8,7 @@ from typing import Any
 
 from kernelbook.core.errors import InputError, KernelbookError
 from kernelbook.core.names import match_name
-from kernelbook.show.controls import Click, Control, Controls
+from kernelbook.show.controls import Click, Control, Controls, key_of
 from kernelbook.show.scene import Scene
 from kernelbook.show.scene.layout import lay_out
 
@@ -38,6 +38,7 @@ class View:
 
     def set(self, **values: Any) -> "View":
         """Move controls, as in `view.set(format="Q6_K")`. A button is pressed by naming it."""
+        values = {key_of(name): value for name, value in values.items()}
         with self._lock:
             ui = Controls(self.values | values, dict(self._state), changed=values)
             scene = self._draw(ui)

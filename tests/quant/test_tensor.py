@@ -9,6 +9,10 @@ from kernelbook.quant import FORMATS, QuantTensor
 from tests.support import assert_same_bits, recording
 
 
+def test_a_formats_name_takes_any_case():
+    assert FORMATS["q4_k"] is kb.quant.get_format("Q4_k") is FORMATS["Q4_K"]
+
+
 def test_nothing_can_change_a_tensor():
     data = recording("quants", "Q4_0.npz")["x_bytes"]
     tensor = QuantTensor(data, "Q4_0")

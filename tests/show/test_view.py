@@ -26,7 +26,7 @@ def draw(ui):
 
 
 def test_one_control_is_held_within_the_range_that_another_sets():
-    assert View(draw).set(chosen_cell=3).set(count=2).values == {"count": 2, "chosen_cell": 1}
+    assert View(draw).set(chosen_cell=3).set(Count=2).values == {"count": 2, "chosen_cell": 1}
 
 
 @pytest.mark.parametrize(

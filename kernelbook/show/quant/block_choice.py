@@ -55,6 +55,8 @@ def choose_block(ui: Controls, request: BlockRequest) -> ChosenBlock:
         source = ui.state["model"]
     if isinstance(source, Model):
         source = ui.choice("tensor", source.tensors, request.tensor or _first_of_interest(source))
+    elif request.tensor is not None:
+        raise InputError("tensor= picks from a model, but the source is already one tensor.")
     if not isinstance(source, Tensor | QuantTensor):
         source = np.atleast_1d(as_float32(source, "The weights"))
     return _from_weights(ui, request, source)

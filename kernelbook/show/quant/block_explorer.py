@@ -38,6 +38,7 @@ def block(
         source, format = None, source
     if source is None and format is None and not formats:
         format = "Q4_K"
+    formats = [formats] if isinstance(formats, str | Format) else formats
     menu = [get_format(each) for each in formats or FORMATS]
     request = BlockRequest(
         source, tensor, None if format is None else get_format(format), block, menu

@@ -73,6 +73,7 @@ def test_the_readers_own_numbers_are_encoded():
         (lambda: kb.show.block("no such file.gguf"), "no such file"),
         (lambda: kb.show.block("Q4_0", weight=32), "from 0 to 31"),
         (lambda: kb.show.block(tensor="nothing"), "Unknown tensor"),
+        (lambda: kb.show.block(kb.sample("Q4_0"), tensor="attn_q"), "already one tensor"),
         (lambda: kb.show.block().set(tensor="your own numbers", numbers="1, two"), "'two'"),
         (lambda: kb.show.floats(-1, type="UE4M3"), "no sign"),
         (lambda: kb.show.floats().set(value="ten"), "not a number"),
