@@ -5,11 +5,11 @@ from functools import cache
 import numpy as np
 
 from kernelbook.core.arrays import Bytes, Floats
-from kernelbook.jit import cpu
 from kernelbook.jit.compiler import Kernel, kernel, reads, writes
+from kernelbook.jit.streaming import ALIGNMENT, can_stream, finish_streaming
 from kernelbook.jit.threads import in_parallel
 from kernelbook.quant.describe import Format
-from kernelbook.quant.vectorise import block_decoder, finish_streaming
+from kernelbook.quant.vectorise import block_decoder
 
 # An output this large cannot stay in the cache, so it is quicker written around it.
 _STREAM_FROM_BYTES = 32 << 20
@@ -32,8 +32,8 @@ def decoder(fmt: Format, *, streaming: bool = False) -> Kernel:
 
 def decode(fmt: Format, blocks: Bytes, out: Floats) -> None:
     """Decode uint8 [blocks, block_bytes] into float32 [blocks, block_size]."""
-    can_stream = cpu.has("sse2") and out.ctypes.data % 16 == 0 and fmt.block_size % 16 == 0
-    run = decoder(fmt, streaming=can_stream and out.nbytes >= _STREAM_FROM_BYTES)
+    large = out.nbytes >= _STREAM_FROM_BYTES and fmt.block_size % 16 == 0
+    run = decoder(fmt, streaming=large and can_stream() and out.ctypes.data % ALIGNMENT == 0)
     in_parallel(
         lambda start, stop: run(blocks, out, start, stop),
         len(blocks),

@@ -27,6 +27,7 @@ from kernelbook.jit.simd.vector import (
     suffix,
     widen_half,
 )
+from kernelbook.jit.streaming import emit_store
 from kernelbook.quant.describe import Format, Table
 from kernelbook.quant.describe.expression import COMPARISONS, Node
 
@@ -41,7 +42,7 @@ _INT_INSTRUCTIONS |= {"&": "and_", "|": "or_", "^": "xor"}
 def block_decoder(fmt: Format, *, streaming: bool = False) -> Any:
     """An operation for kernels: `decode_block(data, index, out, index)`, indexed as in `simd`.
 
-    `streaming` stores bypass the cache. They need 16-byte alignment and `finish_streaming`.
+    `streaming` stores bypass the cache: see `jit/streaming.py` for what they need.
     """
 
     @operation
@@ -55,25 +56,11 @@ def block_decoder(fmt: Format, *, streaming: bool = False) -> Any:
             code = _BlockCode(fmt, builder, block)
             for first in range(0, fmt.block_size, code.lanes):
                 vector = code.vector(fmt.tree, first)
-                target = builder.gep(weights, [I32(first)])
-                target = builder.bitcast(target, vector.type.as_pointer())
-                store = builder.store(vector, target, align=16 if streaming else 4)
-                if streaming:
-                    store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+                emit_store(builder, vector, builder.gep(weights, [I32(first)]), streaming=streaming)
 
         return types.void(data, data_index, out, out_index), emit
 
     return cacheable(decode_block)
-
-
-@operation
-def finish_streaming(typing: Any) -> Any:
-    """Make this thread's streaming stores visible to the others."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.fence("seq_cst")
-
-    return types.void(), emit
 
 
 class _BlockCode:

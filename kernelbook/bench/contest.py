@@ -1,0 +1,72 @@
+"""One piece of work, done by us and by our peers: every answer is checked, and then timed."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kernelbook.bench.suite import Result, Row, Settings, Spread, Target
+from kernelbook.core.arrays import Array
+from kernelbook.core.compare import relative_rms
+from kernelbook.core.errors import BackendError
+from kernelbook.jit.limits import Probe
+
+Call = Callable[[], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """Each call returns an array, whose `part` is `expected` within a relative RMS `tolerance`.
+
+    Of several `peers`, the fastest counts. The work is `amount` of what `limit` measures, and
+    one call does it `repeats` times.
+    """
+
+    ours: Call
+    expected: Array
+    _: KW_ONLY
+    tolerance: float = 0.0
+    part: Any = ...
+    peers: Mapping[str, Call] = field(default_factory=dict)
+    limit: Probe | None = None
+    amount: float = 0.0
+    repeats: int = 1
+
+    def check(self) -> None:
+        for name, call in {"kernelbook": self.ours, **self.peers}.items():
+            got = np.asarray(call())[self.part]
+            if np.array_equal(got, self.expected):
+                continue
+            if not (error := relative_rms(got, self.expected)) <= self.tolerance:
+                raise BackendError(
+                    f"The answer from {name} is wrong, so nothing was timed: its relative error "
+                    f"is {error:.2g}, and {self.tolerance:g} is allowed."
+                )
+
+    def run(self, row: str, settings: Settings, target: Target | None = None) -> Iterator[Result]:
+        probes = [self.limit.run] if self.limit else []
+        for threads in settings.each_thread_count():
+            self.check()
+            times = settings.time([self.ours, *self.peers.values(), *probes])
+            ours, found = times[:, 0], dict[str, Any]()
+            if self.peers:
+                best = np.median(times[:, 1 : 1 + len(self.peers)], axis=0).argmin()
+                found |= {"figure": Spread.of(times[:, 1 + best] / ours)}
+                found |= {"unit": f"× {list(self.peers)[best]}"}
+            if self.limit:
+                least = times[:, -1] * self.repeats * self.amount / self.limit.amount
+                found |= {"share": float(np.median(least / ours)), "limit": self.limit.name}
+            seconds = float(np.median(ours)) / self.repeats
+            yield Result(row, threads, seconds=seconds, target=target, **found)
+
+
+def contest_row(
+    name: str,
+    prepare: Callable[[Settings], Contest],
+    target: Target | None = None,
+    *,
+    quick: bool = False,
+) -> Row:
+    """`prepare` makes the inputs, and is called only if the row is chosen."""
+    return Row(name, lambda row, settings: prepare(settings).run(row, settings, target), quick)

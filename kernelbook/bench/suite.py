@@ -1,0 +1,115 @@
+"""A suite is a titled list of rows. Measuring a row gives results, which are plain data."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from importlib.util import find_spec
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernelbook.core.arrays import Array
+from kernelbook.core.timing import time_in_turns
+from kernelbook.jit.threads import set_threads, thread_count
+
+# ggml's and PyTorch's idle threads spin for some milliseconds, and would slow the next rival.
+_PAUSE_SECONDS = 0.015
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: tuple[int, ...] = (1,)
+    quick: bool = False
+    peers: bool = True
+    cpu_time: bool = False
+
+    def may_use(self, peer_module: str) -> bool:
+        return self.peers and find_spec(peer_module) is not None
+
+    def each_thread_count(self) -> Iterator[int]:
+        """Set each count in turn. Peers follow `thread_count()`, so all rivals get the same."""
+        before = thread_count()
+        try:
+            for count in self.threads:
+                set_threads(count)
+                yield count
+        finally:
+            set_threads(before)
+
+    def time(self, calls: Sequence[Callable[[], object]]) -> Array:
+        """Seconds, as [round, call]."""
+        return time_in_turns(
+            calls,
+            rounds=3 if self.quick else 5,
+            seconds=0 if self.quick else 0.5,
+            pause=_PAUSE_SECONDS * (thread_count() > 1),
+            clock=time.thread_time if self.cpu_time else time.perf_counter,
+        )
+
+
+class Spread(NamedTuple):
+    """The quartiles of one figure over the rounds."""
+
+    low: float
+    median: float
+    high: float
+
+    @classmethod
+    def of(cls, values: ArrayLike) -> "Spread":
+        return cls(*np.percentile(np.asarray(values, float), [25, 50, 75]).tolist())
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on a figure. Reaching `or_share` of the machine's limit also meets it."""
+
+    _: KW_ONLY
+    at_least: float | None = None
+    at_most: float | None = None
+    or_share: float | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """`figure` is in `unit`, such as "× ggml". `share` is of the machine's `limit`, from 0 to 1."""
+
+    row: str
+    threads: int
+    _: KW_ONLY
+    seconds: float | None = None
+    figure: Spread | None = None
+    unit: str = ""
+    share: float | None = None
+    limit: str = ""
+    target: Target | None = None
+
+    @property
+    def met(self) -> bool | None:
+        """None if there is no target, or no peer to judge it by."""
+        target = self.target
+        if target is None:
+            return None
+        if target.or_share and self.share and self.share >= target.or_share:
+            return True
+        if self.figure is None:
+            return None
+        return (target.at_least or 0) <= self.figure.median <= (target.at_most or np.inf)
+
+
+@dataclass(frozen=True)
+class Row:
+    """`measure(name, settings)` checks the work and then times it. `quick` rows suit --quick."""
+
+    name: str
+    measure: Callable[[str, Settings], Iterable[Result]]
+    quick: bool = False
+
+
+@dataclass(frozen=True)
+class Suite:
+    """`mean` is a target for the geometric mean of all the rows, which is then reported too."""
+
+    title: str
+    rows: Sequence[Row]
+    mean: Target | None = None

@@ -1,0 +1,42 @@
+"""Timing rivals in turns, so that whatever disturbs one of them disturbs them all."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kernelbook.core.arrays import Array
+
+# A shorter call is repeated to fill this time, after one more call that warms the caches.
+_TURN_SECONDS = 0.01
+_MOST_ROUNDS = 41
+
+
+def time_in_turns(
+    calls: Sequence[Callable[[], object]],
+    *,
+    rounds: int,
+    seconds: float = 0.0,
+    pause: float = 0.0,
+    clock: Callable[[], float] = time.perf_counter,
+) -> Array:
+    """Seconds for one call, as [round, call]. There are more than `rounds` if `seconds` allow.
+
+    Call each once beforehand, so that it is compiled. `pause` comes before every turn.
+    """
+
+    def turn(call: Callable[[], object], repeats: int) -> float:
+        time.sleep(pause)
+        if repeats > 1:
+            call()
+        start = clock()
+        for _ in range(repeats):
+            call()
+        return max(clock() - start, 1e-9) / repeats
+
+    repeats = [1 + min(int(_TURN_SECONDS / turn(call, 1)), 1000) for call in calls]
+    times: list[list[float]] = []
+    deadline = time.perf_counter() + seconds
+    while len(times) < rounds or (time.perf_counter() < deadline and len(times) < _MOST_ROUNDS):
+        times.append([turn(call, count) for call, count in zip(calls, repeats, strict=True)])
+    return np.array(times)

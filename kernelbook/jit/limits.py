@@ -1,0 +1,105 @@
+"""Loops that do one thing and nothing else. No real kernel can do that thing faster."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelbook.core.arrays import Array, Floats
+from kernelbook.jit import cpu, simd
+from kernelbook.jit.compiler import kernel, reads, writes
+from kernelbook.jit.dot import STEP, best_path, dot
+from kernelbook.jit.memory import CACHE_LINE, aligned_zeros
+from kernelbook.jit.streaming import finish_streaming, stream
+from kernelbook.jit.threads import in_parallel, thread_count
+
+BEYOND_CACHE = 192 << 20  # bytes
+
+_LINE = CACHE_LINE // 4
+_PAGE = 1024  # floats
+# A multiply-add takes about four cycles and two start in each, so many sums must be in flight.
+_MANY, _MORE = 8 * cpu.float_lanes(), 4 * cpu.float_lanes()
+_DOT_LANES, _DOT_DEPTH = 2 * best_path().lanes, 4 * STEP
+_CODES = _DOT_LANES * _DOT_DEPTH
+
+
+class Probe(NamedTuple):
+    """`run()` moves `amount` bytes, or does `amount` operations, on the kernels' threads."""
+
+    name: str
+    unit: str
+    amount: float
+    run: Callable[[], None]
+
+
+@kernel(reads(np.float32, 2), int, int)
+def _read(pages: Floats, start: int, stop: int) -> Any:
+    # One stream does not keep the memory busy, so read the two halves side by side.
+    half = (stop - start) // 2 * _PAGE
+    first = second = simd.zeros(np.float32, _LINE)
+    for at in range(start * _PAGE, start * _PAGE + half, _LINE):
+        simd.prefetch(pages, at + _PAGE // 2)
+        simd.prefetch(pages, at + half + _PAGE // 2)
+        first = simd.maximum(simd.load(pages, at, _LINE), first)
+        second = simd.maximum(simd.load(pages, at + half, _LINE), second)
+    return simd.total(first + second)
+
+
+@kernel(writes(np.float32, 2), int, int)
+def _write(pages: Floats, start: int, stop: int) -> None:
+    for at in range(start * _PAGE, stop * _PAGE, _LINE):
+        stream(pages, at, simd.splat(np.float32(1), _LINE))
+    finish_streaming()
+
+
+@kernel(reads(np.float32, 1), int, int)
+def _multiply_floats(x: Floats, start: int, stop: int) -> Any:
+    many, more, factor = simd.load(x, 0, _MANY), simd.load(x, _MANY, _MORE), x[-1]
+    for _ in range(start, stop):
+        many, more = simd.fma(many, factor, factor), simd.fma(more, factor, factor)
+    return simd.total(many) + simd.total(more)
+
+
+@kernel(reads(np.int8, 1), int, int)
+def _multiply_bytes(x: Array, start: int, stop: int) -> Any:
+    codes, sums = simd.load(x, 0, _CODES), simd.zeros(np.int32, _DOT_LANES)
+    for i in range(start, stop):
+        sums += dot(x, (i & 63) * _DOT_DEPTH, codes, _DOT_LANES, 4)
+    return simd.total(sums)
+
+
+def _shared(loop: Any, array: Array, count: int) -> Callable[[], None]:
+    def run() -> None:
+        work = 1e9 * thread_count()
+        in_parallel(lambda start, stop: loop(array, start, stop), count, work=work)
+
+    run()  # compile
+    return run
+
+
+def _pages(nbytes: int) -> Floats:
+    # Written once: pages that never were would all be one page of zeros, and always in the cache.
+    return aligned_zeros((math.ceil(nbytes / (4 * _PAGE)), _PAGE))
+
+
+def reading(nbytes: int = BEYOND_CACHE) -> Probe:
+    pages = _pages(nbytes)
+    return Probe("read", "GB/s", pages.nbytes, _shared(_read, pages, len(pages)))
+
+
+def writing(nbytes: int = BEYOND_CACHE) -> Probe:
+    pages = _pages(nbytes)
+    return Probe("write", "GB/s", pages.nbytes, _shared(_write, pages, len(pages)))
+
+
+def multiplying_floats(steps: int = 4_000_000) -> Probe:
+    """A multiply-add counts as two operations, here and in `multiplying_bytes`."""
+    run = _shared(_multiply_floats, np.full(_MANY + _MORE, 0.5, np.float32), steps)
+    return Probe("FMA", "GFLOP/s", 2 * (_MANY + _MORE) * steps, run)
+
+
+def multiplying_bytes(steps: int = 4_000_000) -> Probe:
+    """int8 values times 4-bit codes that are already unpacked and in registers."""
+    run = _shared(_multiply_bytes, np.ones(64 * _DOT_DEPTH + _CODES, np.int8), steps)
+    return Probe("int8", "GOP/s", 2 * _CODES * steps, run)
