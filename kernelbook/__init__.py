@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from kernelbook.core.errors import KernelbookError
 
 if TYPE_CHECKING:
-    from kernelbook import attention, delta, devices, exercises, ime, quant, show
+    from kernelbook import attention, delta, devices, exercises, ime, llm, quant, show
     from kernelbook.devices.survey import backends
     from kernelbook.files import load
     from kernelbook.files.samples import sample
@@ -21,6 +21,7 @@ __all__ = [
     "devices",
     "exercises",
     "ime",
+    "llm",
     "load",
     "quant",
     "sample",
