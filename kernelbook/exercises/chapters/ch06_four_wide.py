@@ -63,7 +63,7 @@ FOUR_CODES = Exercise(
         codes with one lookup, one shift and one mask, and no loop.
     """,
     hints=[
-        "Each group of 64 weights has 8 words. Weight `first` is in byte `first % 32` of its group.",
+        "Every 64 weights have 8 words. Weight `first` is in byte `first % 32` of its group.",
         "Shift by 0 or 4, then mask with `0x0F` in every byte.",
     ],
     solution=four_codes,

@@ -6,6 +6,7 @@ column may be an index. The reading that gives the expected number of values is 
 
 import codecs
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -50,7 +51,7 @@ def as_text(data: bytes) -> str | None:
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes
     for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252", "utf-16-le", "utf-16-be"]:
         try:
-            text = data.decode(encoding).rstrip("\x1a")
+            text = unicodedata.normalize("NFKC", data.decode(encoding)).rstrip("\x1a")
         except UnicodeError:
             continue
         mostly_ascii = len(text.encode("ascii", "ignore")) > 0.75 * len(text)
@@ -63,11 +64,30 @@ def read_numbers(text: str, count: int, name: str) -> Numbers:
     """The reading with `count` values if there is one, and otherwise the plainest."""
     # Older Microsoft runtimes print infinity as 1.#INF, which must not pass for a comment.
     lines = re.sub(r"\b1\.#", "", text.lower().replace("−", "-")).splitlines()
+    _refuse_doubtful(lines, name)
     readings = list(_readings(lines))
     if fitting := [reading for reading in readings if len(reading[0]) == count]:
         return _convert(*fitting[0])
     _explain_misfit(text.splitlines(), lines, name)
     return _convert(*readings[0])
+
+
+def _refuse_doubtful(lines: list[str], name: str) -> None:
+    """Spreadsheet habits that would give the right count of wrong values."""
+    is_signed = any(re.search(r"(?<![\w.])-[\d.]", line) for line in lines)
+    for n, line in enumerate([] if is_signed else lines):
+        if bracketed := re.search(r"(?<![\w)])\([\d.][\d.e+-]*\)", line):
+            raise InputError(
+                f"{name}, line {n + 1}: {printable(bracketed[0], 30)} may be a negative number in "
+                "brackets. Write negative numbers with a minus sign."
+            )
+    heads = (
+        [re.fullmatch(r"([a-z_]+)(\d{1,9})", word) for word in _words(lines[0])] if lines else []
+    )
+    if len(heads) > 3 and all(heads) and len({head[1] for head in heads if head}) == 1:
+        numbers = [int(head[2]) for head in heads if head]
+        if numbers != sorted(numbers):
+            raise InputError(f"{name}, line 1: the columns are out of order. Put weight 0 first.")
 
 
 def _words(line: str) -> list[str]:
@@ -124,8 +144,8 @@ def _explain_misfit(originals: list[str], lines: list[str], name: str) -> None:
                 "Use np.save or np.savetxt, which write them all."
             )
         strange = [word for word in words if not _is_number(word)]
-        among_numbers = not numeric or n > numeric[0] or 2 * len(strange) < len(words)
-        if strange and among_numbers:
+        past_the_header = n >= (numeric[0] if numeric else worded[-1][0])
+        if strange and (past_the_header or 2 * len(strange) < len(words)):
             raise InputError(
                 f"{name}, line {n + 1}: '{printable(strange[0], 40)}' is not a number, in "
                 f"'{printable(originals[n].strip(), 60)}'. Keep only the decoder's values, "

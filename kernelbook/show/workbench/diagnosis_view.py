@@ -60,12 +60,13 @@ def diagnosis_scene(found: Diagnosis, block: int) -> Scene:
         role=np.where(wrong, "wrong", "right"),
         shade="flat",
     )
-    bits, suspects = diagram.bits(), found.suspect_bits
-    if suspects:
-        marked = np.isin(np.arange(8 * fmt.block_bytes), suspects)
-        title = "Stored bytes (red: bits that only wrong weights read)"
-        roles, opacity = np.where(marked, "wrong", "idle").tolist(), np.where(marked, 0.45, 0.15)
-        bits = replace(bits, title=title, roles=roles, opacity=opacity)
+    marked = np.isin(np.arange(8 * fmt.block_bytes), found.suspect_bits)
+    bits = replace(
+        diagram.bits(),
+        title="Stored bytes" + " (red: bits that only wrong weights read)" * bool(marked.any()),
+        roles=np.where(marked, "wrong", "idle").tolist(),
+        opacity=np.where(marked, 0.45, 0.15),
+    )
     shown = int(wrong.argmax())
     clues = Text("clues", list(found.clues[:_MOST_CLUES]), mono=False)
     rows: list[list[Any]] = [
@@ -79,7 +80,7 @@ def diagnosis_scene(found: Diagnosis, block: int) -> Scene:
         f"{fmt.name}: {', '.join(found.mistakes) or found.verdict}",
         [Frame(found.summary, rows, lit=diagram.lit_by(shown) if wrong.any() else {})],
         links=[Link({"weights": [n]}, diagram.lit_by(n), note(n)) for n in range(fmt.block_size)],
-        legend={"right": "right", "wrong": "wrong"} | ({} if suspects else diagram.legend),
+        legend={"right": "right", "wrong": "wrong"},
         footer=f"{found.wrong.size:,} values, read as {found.read_as}. Checked on this CPU.",
     )
 
@@ -104,6 +105,6 @@ def _by_field(found: Diagnosis) -> list[list[Cells]]:
         for name, shares in found.by_field.items()
         if 1 < len(shares) <= _MOST_FIELD_VALUES
         and len(shares) < found.wrong.shape[1]
-        and shares.any()
+        and shares.max() > 4 * shares.min()
     ]
     return [strips[:2]] if strips else []

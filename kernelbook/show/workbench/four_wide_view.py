@@ -100,7 +100,10 @@ def _steps(
         whose = (
             "that all four share" if len(load.lanes) > 1 else f"of weight {first + load.lanes[0]}"
         )
-        holds, result = f"the {part}{field.name} {whose}", f"The mask leaves {values[0]}."
+        holds, result = (
+            f"the {part}{field.name} {whose}",
+            f"The mask leaves {part}{field.name} = {values[0]}.",
+        )
     captions = (
         f"Load {where} as one word, lowest byte on the right. It holds {holds}.",
         f"Shift right by {load.shift}, which brings the wanted bits to the bottom of their places."

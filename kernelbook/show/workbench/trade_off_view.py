@@ -23,6 +23,7 @@ from kernelbook.show.workbench.labels import place_labels
 
 _PLOT = (800, 440)  # pixels inside the axes
 _LEAST_ERROR = 1e-6  # a log axis has no place for an exact format
+_CONFIG = {"displaylogo": False, "showSendToCloud": False}
 _BOUND = "least possible weight error, for Gaussian weights"
 
 
@@ -184,7 +185,7 @@ class TradeOffs(View):
         if Path(path).suffix.lower() != ".html":
             return super().save(path, **options)
         with write_whole(path) as file:
-            file.write(self.figure.to_html(include_plotlyjs=True).encode())
+            file.write(self.figure.to_html(_CONFIG, include_plotlyjs=True).encode())
         return Path(path)
 
     def _ipython_display_(self) -> None:
@@ -192,11 +193,13 @@ class TradeOffs(View):
 
         from kernelbook.show.render.paper import render
 
-        # JupyterLab draws the first with plotly's own extension. Anything else shows the picture.
-        png = render(self.page, 0, kind="png", theme="light", scale=1.25)
+        # JupyterLab draws the first with plotly's own extension; other viewers show the picture.
+        # That is not given as image/png, which the extension would show in the chart's place.
+        png = base64.b64encode(render(self.page, 0, kind="png", theme="light", scale=1.25)).decode()
         bundle = {
-            "application/vnd.plotly.v1+json": json.loads(self.figure.to_json()),
-            "image/png": base64.b64encode(png).decode(),
+            "application/vnd.plotly.v1+json": json.loads(self.figure.to_json())
+            | {"config": _CONFIG},
+            "text/html": f'<img src="data:image/png;base64,{png}" width="900" alt="Trade-offs">',
             "text/plain": self.page["title"],
         }
         display(bundle, raw=True)

@@ -112,6 +112,8 @@ def test_broken_values_are_read_in_any_spelling(word):
         ("[[-7. -6. ... 1. 2.]]", "not printed"),
         (lines(RIGHT).replace("-7 ", "N/A ", 1), "line 1: 'n/a' is not a number"),
         (lines(RIGHT[:3]), "--first 3"),
+        (lines(RIGHT, lambda v: f"({-v})" if v < 0 else str(abs(v))), "in brackets"),
+        (" ".join(f"w{31 - n}" for n in range(32)) + "\n" + lines(RIGHT), "out of order"),
         (lines(RIGHT) + "1", "321 values"),
         (lines(np.hstack([column(RIGHT)] * 2)), "only your decoder's values"),
         (lines(RIGHT, "{:.0f}".format), "too few digits"),

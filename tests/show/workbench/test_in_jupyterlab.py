@@ -26,5 +26,6 @@ def test_the_chart_is_live_and_survives_reopening(lab):
     points = lab.page.locator(".jp-OutputArea .scatterlayer .point")
     points.first.wait_for()
     lab.save_and_reopen()
+    lab.page.locator(".jp-RenderedPlotly").hover()  # which wakes plotly's own saved picture
     points.first.hover(force=True)
     assert "bits: 4.50" in lab.page.locator(".hovertext").text_content()
