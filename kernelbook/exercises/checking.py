@@ -14,6 +14,7 @@ import numpy as np
 
 from kernelbook.core.arrays import as_integer
 from kernelbook.core.errors import InputError
+from kernelbook.exercises.achievements import record_pass
 from kernelbook.exercises.differences import Difference, brief, difference, side_by_side
 from kernelbook.exercises.exercise import Case, Exercise, Function, Rejected
 from kernelbook.exercises.registry import find
@@ -57,12 +58,10 @@ def check(name: str | Exercise, function: Function, *, seed: int = 0) -> Result:
 
     verdicts = (_failure(exercise, function, *pair) for pair in zip(cases, outcomes, strict=True))
     if not (failures := [failure for failure in verdicts if failure]):
-        advice = f" To compare with ours: kb.exercises.reveal({exercise.name!r})"
-        return Result(
-            exercise.name,
-            "passed",
-            f"Passed all {len(cases)} cases.{advice * isinstance(name, str)}",
-        )
+        message = f"Passed all {len(cases)} cases."
+        if isinstance(name, str) and name.lower() == exercise.name:
+            message += _keep_pass(exercise, function)
+        return Result(exercise.name, "passed", message)
     mistake = _recognise(exercise, cases, outcomes)
     first = failures[0]
     lines = [f"Not yet. {_advice(exercise, mistake)}".strip()]
@@ -71,6 +70,13 @@ def check(name: str | Exercise, function: Function, *, seed: int = 0) -> Result:
     )
     lines += [f"    {_arguments(exercise, first.case)}", first.found.words]
     return Result(exercise.name, "failed", "\n".join(lines), mistake, _picture(exercise, first))
+
+
+def _keep_pass(exercise: Exercise, function: Function) -> str:
+    """Record a learner's pass of one of the book's exercises, and say what they can do next."""
+    trouble = "" if function is exercise.solution else record_pass(exercise.name)
+    whole_book = trouble or "Your progress in the book: kb.exercises.progress()"
+    return f" To compare with ours: kb.exercises.reveal({exercise.name!r})\n{whole_book}"
 
 
 def _size(value: Any) -> int:

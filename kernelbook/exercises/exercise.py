@@ -76,15 +76,15 @@ class Exercise:
 
     @property
     def skeleton(self) -> str:
-        heading, _ = self._solution_parts()
+        heading, _ = self.solution_parts()
         return heading + textwrap.indent(textwrap.dedent(self.starter).strip("\n"), "    ").rstrip()
 
     @property
     def solution_source(self) -> str:
         """The skeleton, filled in."""
-        return "".join(self._solution_parts()).rstrip()
+        return "".join(self.solution_parts()).rstrip()
 
-    def _solution_parts(self) -> tuple[str, str]:
+    def solution_parts(self) -> tuple[str, str]:
         """All up to the end of the docstring, without type annotations; and the body."""
         lines = textwrap.dedent(inspect.getsource(self.solution)).splitlines(keepends=True)
         definition: Any = ast.parse("".join(lines)).body[0]

@@ -4,9 +4,10 @@ import inspect
 import pkgutil
 from collections.abc import Iterator, Mapping
 from importlib import import_module
+from pathlib import Path
 
 from kernelbook.core.names import match_name
-from kernelbook.exercises import chapters
+from kernelbook.exercises import chapters, recorded
 from kernelbook.exercises.exercise import Exercise
 
 
@@ -36,6 +37,9 @@ EXERCISES: Mapping[str, Exercise] = _Exercises()
 
 
 def find(exercise: str | Exercise) -> Exercise:
+    """An exercise itself, one of the book's by name, or a recording by its file's name."""
+    if isinstance(exercise, str) and exercise.endswith(recorded.SUFFIX):
+        return recorded.replay(Path(exercise))
     return exercise if isinstance(exercise, Exercise) else EXERCISES[exercise]
 
 

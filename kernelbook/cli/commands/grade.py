@@ -1,0 +1,127 @@
+"""`kernelbook grade`: marks, feedback and the commonest mistakes of a class."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kernelbook.cli import classroom
+from kernelbook.cli.tables import print_table
+from kernelbook.core.errors import InputError
+from kernelbook.core.names import printable
+
+if TYPE_CHECKING:
+    from kernelbook.exercises import Exercise
+    from kernelbook.exercises.grading.marking import Script
+
+_MISTAKES_SHOWN = 8
+
+
+@click.command()
+@classroom.folder_argument
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="grades",
+    show_default=True,
+    help="Where to write the marks and feedback.",
+)
+@click.option(
+    "--chapters", metavar="LIST", help="As in 1-3,7.  [default: those that anyone handed in]"
+)
+@classroom.exercises_option
+@classroom.seed_option
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0.1, 86400),
+    default=30,
+    show_default=True,
+    help="CPU time for each answer.",
+)
+@click.option(
+    "--megabytes",
+    type=click.IntRange(1),
+    default=2048,
+    show_default=True,
+    help="Memory for each student.",
+)
+@click.option(
+    "--student",
+    "pattern",
+    metavar="REGEX",
+    help='Finds the student in a file\'s name, as "[^_]+" does in ada_1042_week1.ipynb.',
+)
+@classroom.jobs_option
+@classroom.force_option
+def command(
+    folder: Path,
+    out: Path,
+    chapters: str | None,
+    own_file: Path | None,
+    seed: int,
+    seconds: float,
+    megabytes: int,
+    pattern: str | None,
+    jobs: int,
+    force: bool,
+) -> None:
+    """Mark a folder of students' notebooks.
+
+    FOLDER holds a notebook, a folder or a zip for each student. This runs their code with your
+    permissions, and is no sandbox: use a container or a spare account.
+    """
+    from kernelbook.exercises import load
+    from kernelbook.exercises.grading.marking import checked_in, mark_class, prove_solutions
+    from kernelbook.exercises.grading.reports import report_files
+    from kernelbook.exercises.grading.submissions import read_submissions
+    from kernelbook.exercises.grading.supervising import Rules
+
+    own = load(own_file) if own_file else {}
+    submissions = read_submissions(folder, pattern=pattern, ignore=(out, own_file or out))
+    exercises = _exercises(chapters, own, checked_in(submissions))
+    classroom.claim_folder(out, force=force)
+    rules = Rules(seed=seed, seconds=seconds, megabytes=megabytes, own_file=own_file)
+    numbers = ", ".join(f"{n:02}" for n in sorted({each.chapter for each in exercises}))
+    click.echo(f"Students: {len(submissions)}. Exercises: {len(exercises)}, in chapters {numbers}.")
+    click.echo(f"Seed: {seed}. Trying the solutions first.")
+    prove_solutions(exercises, rules)
+    marking = mark_class(submissions, exercises, rules, jobs)
+    finished = classroom.with_progress(marking, len(submissions), "student")
+    scripts = sorted(finished, key=lambda script: (script.student.casefold(), script.student))
+    classroom.write_files(out, report_files(scripts, exercises, rules))
+    _summarise(scripts, exercises)
+    click.echo(f"\nWrote grades.csv, mistakes.csv, index.html and feedback/ in {printable(out)}")
+
+
+def _exercises(
+    chapters: str | None, own: Mapping[str, "Exercise"], checked: Collection[str]
+) -> list["Exercise"]:
+    from kernelbook.exercises import EXERCISES
+    from kernelbook.exercises.book import choose_chapters
+    from kernelbook.exercises.grading.marking import exercises_of
+
+    if unknown := sorted({*checked} - {*EXERCISES, *own}):
+        names = printable(", ".join(unknown), 200)
+        click.echo(f"Not marked, as no --exercises file defines them: {names}", err=True)
+    if chapters is None:
+        numbers = [each.chapter for each in EXERCISES.values() if each.name in checked]
+    else:
+        numbers = [chapter.number for chapter in choose_chapters(chapters)]
+    if not (exercises := [*exercises_of(numbers), *own.values()]):
+        raise InputError("Found no exercises to mark. Name their chapters, as in --chapters 1-3.")
+    return exercises
+
+
+def _summarise(scripts: Sequence["Script"], exercises: Sequence["Exercise"]) -> None:
+    from kernelbook.exercises.grading.reports import commonest_mistakes, flags_of
+
+    mean = sum(script.score for script in scripts) / len(scripts)
+    click.echo(f"Mean score: {mean:.1f} of {len(exercises)}.")
+    if mistakes := commonest_mistakes(scripts, exercises)[:_MISTAKES_SHOWN]:
+        rows = [mistake[:3] for mistake in mistakes]
+        header = ("students", "exercise", "mistake")
+        print_table(rows, title="Commonest mistakes", header=header, right=[0])
+    remarks = ((each.student, " ".join([flags_of(each), *each.notes]).strip()) for each in scripts)
+    if noted := [(printable(who, 40), printable(what, 120)) for who, what in remarks if what]:
+        print_table(noted, title="To look at")

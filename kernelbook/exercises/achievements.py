@@ -1,0 +1,117 @@
+"""Which exercises a learner has passed, kept between sessions.
+
+The file has one JSON object a line and is only ever added to. So two kernels can write at once,
+and damage loses only the lines that it touches.
+"""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from html import escape
+from pathlib import Path
+
+import platformdirs
+
+from kernelbook.core.errors import FileError
+from kernelbook.exercises.registry import EXERCISES
+from kernelbook.show.scene.roles import COLOURS
+
+FILE_VARIABLE = "KERNELBOOK_PROGRESS"
+_VERSION = 1
+
+
+def _file() -> Path:
+    named = os.environ.get(FILE_VARIABLE)
+    return Path(named) if named else platformdirs.user_data_path("kernelbook") / "progress.jsonl"
+
+
+def _read() -> dict[str, str]:
+    try:
+        lines = _file().read_bytes().splitlines()
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    passed: dict[str, str] = {}
+    for line in lines:
+        try:
+            entry = json.loads(line)
+        except (ValueError, RecursionError):
+            continue
+        match entry:
+            case {"version": version, "passed": str(name), "on": str(day)} if version == _VERSION:
+                passed.setdefault(name, day)
+    return passed
+
+
+def record_pass(name: str) -> str:
+    """Return words for the learner if the pass could not be kept. A check must not fail for it."""
+    entry = {"version": _VERSION, "passed": name, "on": date.today().isoformat()}
+    try:
+        if name not in _read():
+            _file().parent.mkdir(parents=True, exist_ok=True)
+            with _file().open("ab", buffering=0) as file:
+                # The first newline ends any line that a crash cut short.
+                file.write(f"\n{json.dumps(entry)}\n".encode())
+    except OSError as error:
+        return f"This pass was not saved. {_trouble(error)}"
+    return ""
+
+
+def _trouble(error: OSError) -> str:
+    return f"Cannot use {_file()}: {error.strerror}. Set {FILE_VARIABLE} to another file."
+
+
+@dataclass(frozen=True, repr=False)
+class Progress:
+    """`passed` maps the name of each exercise passed to the day on which it first was."""
+
+    passed: Mapping[str, str]
+    chapters: Mapping[str, list[str]]
+
+    def _count(self, names: list[str]) -> str:
+        return f"{sum(name in self.passed for name in names)} of {len(names)}"
+
+    def _headline(self) -> str:
+        names = [name for each in self.chapters.values() for name in each]
+        return f"You have passed {self._count(names)} exercises."
+
+    def __repr__(self) -> str:
+        lines = [self._headline()]
+        for title, names in self.chapters.items():
+            left = ", ".join(name for name in names if name not in self.passed)
+            lines.append(f"{title}: {self._count(names)}" + f" (to do: {left})" * bool(left))
+        return "\n".join(lines)
+
+    def _chip(self, name: str) -> str:
+        done = name in self.passed
+        colour = COLOURS["right" if done else "idle"]
+        style = f"display: inline-block; margin: 2px; padding: 1px 7px; background: {colour}"
+        return f'<span style="{style}{"60" if done else "20"}">{"✓ " * done}{escape(name)}</span>'
+
+    def _repr_html_(self) -> str:
+        left = 'style="text-align: left; max-width: none; white-space: '
+        rows = "".join(
+            f'<tr style="background: none"><td {left}nowrap">{escape(title)}</td>'
+            f'<td {left}nowrap">{self._count(names)}</td>'
+            f'<td {left}normal">{"".join(map(self._chip, names))}</td></tr>'
+            for title, names in self.chapters.items()
+        )
+        table = f'<table style="max-width: 900px; table-layout: auto; margin: 0">{rows}</table>'
+        return f"<p><b>{self._headline()}</b></p>{table}"
+
+
+def progress() -> Progress:
+    """The exercises that you have passed, chapter by chapter."""
+    from kernelbook.exercises.book import all_chapters  # nbformat is slow to import
+
+    try:
+        passed = _read()
+    except OSError as error:
+        raise FileError(_trouble(error)) from error
+    titles = {chapter.number: chapter.title for chapter in all_chapters()}
+    chapters: dict[str, list[str]] = {}
+    for exercise in EXERCISES.values():
+        title = f"{exercise.chapter:02} {titles.get(exercise.chapter, '')}"
+        chapters.setdefault(title, []).append(exercise.name)
+    return Progress({name: passed[name] for name in EXERCISES if name in passed}, chapters)

@@ -1,0 +1,116 @@
+"""An exercise as inputs and right results only, so that students can check without its solution."""
+
+import copy
+import inspect
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kernelbook.core.errors import FileError, InputError
+from kernelbook.exercises.exercise import Case, Exercise, Function
+
+SUFFIX = ".cases"
+_HEADER = b"kernelbook cases 1\n"
+
+
+def record(exercise: Exercise) -> bytes | None:
+    """None if the check cannot do without the exercise's own code."""
+    if exercise.run is not Exercise.run or exercise.judge:
+        return None
+    cases = list(exercise.cases(np.random.default_rng(0)))
+    facts = {
+        "fields": {key: getattr(exercise, key) for key in ("name", "chapter", "rtol", "atol")},
+        "skeleton": exercise.skeleton,
+        "function": exercise.function_name,
+        "parameters": list(inspect.signature(exercise.solution).parameters),
+        "cases": [(case.label, case.arguments) for case in cases],
+        "right": _results(exercise.oracle or exercise.solution, cases),
+        "mistakes": {
+            name: (inspect.getdoc(mistake), _results(mistake, cases))
+            for name, mistake in exercise.mistakes.items()
+        },
+    }
+    try:
+        return _HEADER + pickle.dumps(facts)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return None
+
+
+def _results(function: Function, cases: Sequence[Case]) -> list[Any]:
+    results = []
+    for case in cases:
+        try:
+            with np.errstate(all="ignore"):
+                results.append(function(*copy.deepcopy(case.arguments)))
+        except Exception as error:
+            results.append(error)
+    return results
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class _Recorded(Exercise):
+    recorded_skeleton: str
+
+    @property
+    def skeleton(self) -> str:
+        return self.recorded_skeleton
+
+    @property
+    def solution_source(self) -> str:
+        raise InputError(f"The solution of {self.name} was not handed out.")
+
+
+def replay(path: Path) -> Exercise:
+    """The exercise in a recording. Like the notebook that came with it, the file is trusted."""
+    facts = _read(path)
+    cases = [Case(*each) for each in facts["cases"]]
+    solution: Any = _looking_up(cases, facts["right"], None)
+    solution.__name__ = facts["function"]
+    solution.__signature__ = inspect.Signature(
+        [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in facts["parameters"]]
+    )
+    return _Recorded(
+        **facts["fields"],
+        **dict.fromkeys(("title", "task", "hints", "explanation"), ""),
+        recorded_skeleton=facts["skeleton"],
+        solution=solution,
+        cases=lambda rng: cases,
+        mistakes={
+            name: _looking_up(cases, results, advice)
+            for name, (advice, results) in facts["mistakes"].items()
+        },
+    )
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise FileError(
+            f"Cannot read {path}: {error.strerror}. Keep it in the same folder as the notebook."
+        ) from error
+    if not content.startswith(_HEADER):
+        raise FileError(f"{path} is not a file of cases that this version of kernelbook reads.")
+    try:
+        return pickle.loads(content.removeprefix(_HEADER))
+    except Exception as error:  # unpickling can raise anything
+        raise FileError(f"{path} is damaged ({error}). Fetch it again.") from error
+
+
+def _looking_up(cases: Sequence[Case], results: Sequence[Any], advice: str | None) -> Function:
+    # A check passes copies, and a copy may not pickle as its original does.
+    keys = (pickle.dumps(copy.deepcopy(case.arguments)) for case in cases)
+    by_arguments = dict(zip(keys, results, strict=True))
+
+    def look_up(*arguments: Any) -> Any:
+        result = by_arguments[pickle.dumps(arguments)]
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    look_up.__doc__ = advice
+    return look_up
