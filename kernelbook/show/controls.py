@@ -106,7 +106,8 @@ class Controls:
     def _within(self, label: str, least: Any, most: Any, default: Any, step: Any) -> Any:
         value: Any = self._values.get(key_of(label), default)
         kind = float if isinstance(step, float) else int
-        valid = isinstance(value, Real) and least <= value <= most and kind(value) == value
+        is_number = isinstance(value, Real)
+        valid = is_number and least <= value <= most and kind(value) == value
         if not valid and self._is_strict(label):
             what = "a number" if kind is float else "a whole number"
             raise InputError(f"{label} must be {what} from {least} to {most}, not {value!r}.")
