@@ -13,8 +13,12 @@ dependencies:
   - ipykernel>=6.29
   - ipywidgets>=8.1
   - jupyterlab>=4.2
+  - latex2mathml>=3.77
+  - markdown-it-py>=3.0
   - matplotlib-base>=3.9
+  - mdit-py-plugins>=0.4
   - ml_dtypes>=0.5
+  - nbclient>=0.10
   - nbformat>=5.10
   - numba>=0.61
   - numpy>=2.0
@@ -22,6 +26,8 @@ dependencies:
   - pillow>=10.1
   - platformdirs>=4.0
   - plotly>=6.0
+  - psutil>=5.9
+  - pygments>=2.17
   - safetensors>=0.4
   - tqdm>=4.66
   # The hub extra.

@@ -3,6 +3,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.backends import skip_absent_backend  # noqa: F401
 from tests.browser import chromium, jupyterlab
+from tests.exercises.own_progress import own_progress  # noqa: F401
 
 # Seeded, and with no deadline because the first example may compile a kernel.
 settings.register_profile(

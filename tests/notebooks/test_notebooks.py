@@ -37,6 +37,7 @@ def test_its_links_to_other_chapters_lead_somewhere(path):
 @every_notebook
 def test_it_runs_offline_with_exercises_unsolved(path, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     notebook = nbformat.read(path, as_version=4)
     resources = {"metadata": {"path": str(tmp_path)}}
     NotebookClient(notebook, timeout=600, store_widget_state=False, resources=resources).execute()
