@@ -1,4 +1,4 @@
-"""A model's sizes, from config.json or GGUF metadata. Whatever would change the maths is refused."""
+"""A model's sizes, from config.json or GGUF. Any option that would change the maths is refused."""
 
 import math
 from collections.abc import Mapping

@@ -1,0 +1,96 @@
+"""One head of one layer on the reader's prompt: who attends to whom, and then the tile walk."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from kernelbook.attention import TiledConfig, sdpa
+from kernelbook.core.arrays import Floats
+from kernelbook.core.errors import InputError
+from kernelbook.core.names import printable
+from kernelbook.llm import LanguageModel, texts
+from kernelbook.show.attention import tile_walk
+from kernelbook.show.attention.inputs import choose_index
+from kernelbook.show.controls import Controls
+from kernelbook.show.llm.passages import visible
+from kernelbook.show.scene import Cells, Frame, Link, Scene
+from kernelbook.show.view import View
+
+_MOST_TOKENS = 96
+_TILES = (4, 8, 16, 32, 64)
+_PICTURES = ("weights", "tile walk")
+
+
+def attention_head(
+    model: LanguageModel, prompt: str = texts.PROMPT, *, layer: int = 0, head: int = 0
+) -> View:
+    """Open any layer and head of a prompt, as a map of its weights or in the tile walk."""
+    if not isinstance(model, LanguageModel):
+        raise InputError(f"Pass what kb.llm.load returned, not a {type(model).__name__}.")
+    inputs_of, config = lru_cache(1)(model.attention_inputs), model.config
+
+    def draw(ui: Controls) -> Scene:
+        text = ui.text("prompt", prompt)
+        layer_now = choose_index(ui, "layer", config.layers, layer)
+        head_now = choose_index(ui, "head", config.heads, head)
+        picture = ui.choice("picture", _PICTURES)
+        if len(ids := model.encode(text)) > _MOST_TOKENS:
+            raise InputError(
+                f"A picture holds {_MOST_TOKENS} tokens, and this prompt has {len(ids):,}. "
+                "model.attention_inputs(prompt, layer) gives q, k and v of any length."
+            )
+        q, k, v = inputs_of(text, layer_now)
+        shared = head_now // (config.heads // config.kv_heads)
+        q, k, v = q[:, [head_now]], k[:, [shared]], v[:, [shared]]
+        words = [printable(visible(model.decode([i])).replace(" ", "·"), 14) for i in ids]
+        scene = _weights(q, k, words) if picture == "weights" else _walk(ui, q, k, v)
+        title = f"{model.name}: layer {layer_now}, head {head_now}, on KV head {shared}"
+        return replace(scene, title=title)
+
+    return View(draw)
+
+
+def _weights(q: Floats, k: Floats, words: list[str]) -> Scene:
+    count = len(words)
+    _, lse = sdpa(q, k, k, causal=True, return_lse=True)
+    seen = np.tri(count, dtype=bool)
+    scores = np.where(seen, q[0, 0] @ k[0, 0].T / np.sqrt(q.shape[3]), -np.inf)
+    weights = np.exp(scores - lse[0, 0, :, None])
+    cells = Cells(
+        "weights",
+        weights,
+        role=np.where(seen, "weight", ""),
+        largest=1,
+        texts=np.char.mod("%.0f", 100 * weights),
+        row_labels=words,
+        column_labels=words,
+        x_label="key (each row adds up to 100%)",
+        y_label="query",
+        cell=(66, 24),
+        height=560,
+    )
+    links = [
+        Link(
+            {"weights": [row * count + column]},
+            note=f"Query {row} “{words[row]}” gives key {column} “{words[column]}” "
+            f"{weights[row, column]:.1%} of its attention.",
+        )
+        for row, column in np.argwhere(seen).tolist()
+    ]
+    caption = "One token can only attend to itself."
+    if count > 1:
+        first, previous = weights[1:, 0].mean(), np.diagonal(weights, -1).mean()
+        caption = (
+            f"A later query gives the first token {first:.0%} of its attention, "
+            f"and the token before itself {previous:.0%}, on average."
+        )
+    footer = "This layer's own q and k, after rotation. Run on this CPU. A dot is a space."
+    return Scene("", [Frame(caption, [[cells]])], links=links, footer=footer)
+
+
+def _walk(ui: Controls, q: Floats, k: Floats, v: Floats) -> Scene:
+    start = next(size for size in _TILES if 4 * size >= q.shape[2])
+    tiles = {f"{side}_tile": ui.choice(f"{side} tile", _TILES, start) for side in ("key", "query")}
+    config = TiledConfig(**tiles)
+    return tile_walk(q, k, v, causal=True, config=config, switches=()).scene
