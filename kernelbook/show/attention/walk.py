@@ -16,6 +16,7 @@ from kernelbook.core.errors import InputError
 from kernelbook.core.trace import Recorder, Step
 from kernelbook.show.attention import inputs
 from kernelbook.show.attention import switches as controls
+from kernelbook.show.attention.backend_menu import with_attention_menu
 from kernelbook.show.attention.board import WIDTHS, Board
 from kernelbook.show.attention.captions import caption
 from kernelbook.show.attention.panels import Bar, Bars, number, region_bars, span
@@ -74,7 +75,8 @@ def tile_walk(
         tiles = controls.choose_tiles(ui, start)
         detail = ui.choice("detail", list(_DETAILS), "main steps")
         chosen = replace(start, **tiles, **controls.choose_switches(ui, start, names, problem))
-        return _Walk(problem, chosen, batch, head).scene(detail, inputs.origin(ui))
+        scene = _Walk(problem, chosen, batch, head).scene(detail, inputs.origin(ui))
+        return with_attention_menu(ui, scene, problem, chosen)
 
     return View(draw)
 

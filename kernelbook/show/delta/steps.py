@@ -1,14 +1,16 @@
 """One head's state through each token: decay, prediction, error, write and read-out."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kernelbook.core.arrays import Array
 from kernelbook.core.trace import Step
-from kernelbook.delta import reference, trace
+from kernelbook.delta import gated_delta_rule, reference, trace
 from kernelbook.delta.problem import Head, Problem
+from kernelbook.show.backend_menu import with_backend_menu
 from kernelbook.show.controls import Controls
 from kernelbook.show.delta.inputs import choose_head, users_problem
 from kernelbook.show.delta.panels import (
@@ -59,12 +61,13 @@ def _draw(ui: Controls, problem: Problem | None) -> Scene:
         token = _Token(head, t, run.steps[1 + 5 * t : 6 + 5 * t], deepest)
         frames += token.frames(f"Token {first + t}", run.steps[0], before)
         before = token.write["state"]
-    return Scene(
+    scene = Scene(
         "The gated delta rule, one step at a time",
         frames,
         legend=SIGNS | {"idle": "not yet computed"},
         footer=f"{origin}. Run by {run.ran_on}. Point at a cell to follow its row or column.",
     )
+    return with_backend_menu(ui, scene, "delta", partial(gated_delta_rule, *head.arguments()))
 
 
 class _Token:

@@ -1,15 +1,18 @@
 """The walk of tiles over the result, with the register file at every instruction."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from kernelbook import ime
+from kernelbook.core.arrays import Floats
 from kernelbook.core.trace import Step, Trace
+from kernelbook.devices.watching import note_tile
 from kernelbook.ime.layout import BLOCK, GROUP
+from kernelbook.show.backend_menu import with_backend_menu
 from kernelbook.show.controls import Controls
 from kernelbook.show.ime import memory
 from kernelbook.show.ime.operands import Given, Operands, choose_operands
@@ -66,7 +69,7 @@ def ime_tiles(a: Any = None, w: Any = None) -> View:
         groups = [list(group) for _, group in groupby(steps, _GRAINS[grain])]
         multiplies = (n for n, group in enumerate(groups) if group[0].kind == "vmadot")
         painter = _Painter(operands, run)
-        return Scene(
+        scene = Scene(
             f"The IME tile walk: C = A × Bᵀ, with M = {len(operands.a)}, "
             f"N = {len(operands.weights)} and K = {operands.k}",
             list(painter.frames(groups, grain)),
@@ -77,8 +80,17 @@ def ime_tiles(a: Any = None, w: Any = None) -> View:
             f"{operands.origin} Run on {run.ran_on}.",
             start=next(multiplies, 0),
         )
+        return with_backend_menu(ui, scene, "ime", partial(_gemm, operands, config))
 
     return View(draw)
+
+
+def _gemm(operands: Operands, config: ime.ModelConfig, backend: str) -> Floats:
+    """The model runs with the picture's switch."""
+    if backend != "model":
+        return ime.gemm(operands.packed_a, operands.packed_w, backend=backend)
+    note_tile(4, 16)
+    return ime.trace(operands.packed_a, operands.packed_w, config=config).result
 
 
 def _costs(run: Trace) -> str:

@@ -7,9 +7,10 @@ import numpy as np
 
 from kernelbook.core.arrays import Bytes, as_index
 from kernelbook.core.compare import bit_mismatches, relative_rms
-from kernelbook.quant import FORMATS, Format, get_format
+from kernelbook.quant import FORMATS, Format, QuantTensor, get_format
 from kernelbook.quant.describe.checks import name_bits
 from kernelbook.quant.explain import spell
+from kernelbook.show.backend_menu import with_backend_menu
 from kernelbook.show.controls import Controls
 from kernelbook.show.quant.block_choice import BlockRequest, ChosenBlock, choose_block
 from kernelbook.show.quant.diagram import BlockDiagram, name_weights
@@ -61,7 +62,8 @@ def explore(ui: Controls, request: BlockRequest, *, weight: int = 0) -> Scene:
     ui.state["weight"] = weight = ui.number("weight", 0, fmt.block_size - 1, weight)
     if flips and ui.button("undo flips"):
         flips.clear()
-    return _scene(chosen, weight, flips)
+    decode = QuantTensor(_flipped(chosen.data, flips), fmt).dequantize
+    return with_backend_menu(ui, _scene(chosen, weight, flips), "dequantize", decode, tolerance=0)
 
 
 def _flips(ui: Controls, chosen: ChosenBlock) -> set[int]:

@@ -10,6 +10,7 @@ from kernelbook.attention.kernels.cuda_warp import dims_per_lane
 from kernelbook.core.compare import errors
 from kernelbook.core.trace import SourceLine, Step
 from kernelbook.devices.cuda_language import WARP_SIZE
+from kernelbook.show.attention.backend_menu import with_attention_menu
 from kernelbook.show.attention.inputs import choose_index, given_problem
 from kernelbook.show.controls import Controls
 from kernelbook.show.scene import Cells, Frame, Link, Panel, Scene, Source
@@ -57,7 +58,8 @@ def warp_steps(
         head = choose_index(ui, "head", problem.heads)
         row = choose_index(ui, "row", problem.queries)
         config = inputs.choose_config(ui, *_SWITCHES)
-        return _Follower(Setup.of(problem, config, head, row), head, row).scene()
+        scene = _Follower(Setup.of(problem, config, head, row), head, row).scene()
+        return with_attention_menu(ui, scene, problem, config)
 
     return View(draw)
 

@@ -1,0 +1,112 @@
+"""The panels of the backend menu: what ran, how close it came, and where it first differs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kernelbook.core.compare import errors
+from kernelbook.core.names import printable
+from kernelbook.devices.checking import KernelCheck
+from kernelbook.show.scene import Box, Cells, Text
+from kernelbook.show.scene.marks import FULL_WIDTH, Drawing
+
+_KINDS = {"hardware": "hardware", "emulator": "software", "model": "a model, in software"}
+_TIMES_WIDTH, _LABEL_WIDTH, _BAR_WIDTH = 270, 62, 120
+_PITCH = 17
+_MOST_ROWS, _MOST_COLUMNS = 16, 64
+
+
+@dataclass(frozen=True, eq=False)
+class Card:
+    """A tinted box of words. `times` get a bar each, in seconds; None is a phase that is absent."""
+
+    id: str
+    heading: str
+    lines: Sequence[str]
+    role: str = "idle"
+    times: Mapping[str, float | None] = field(default_factory=dict)
+
+    def draw(self) -> Drawing:
+        room = FULL_WIDTH - 28 - _TIMES_WIDTH * bool(self.times)
+        text = Text(self.id, [], width=room, mono=False)
+        rows = [row for line in self.lines for row, _ in text.wrap(line)]
+        height = 30 + _PITCH * max(len(rows), len(self.times))
+        drawing = Drawing(width=FULL_WIDTH, height=height)
+        drawing.rect(0, 0, FULL_WIDTH, height, self.role, fill=0.1)
+        drawing.rect(0, 0, 4, height, self.role, fill=1)
+        drawing.text(14, 14, printable(self.heading, 110), size=12, bold=True)
+        for n, row in enumerate(rows):
+            drawing.text(14, 33 + _PITCH * n, row, size=12)
+        self._draw_times(drawing, FULL_WIDTH - _TIMES_WIDTH + _LABEL_WIDTH)
+        return drawing
+
+    def _draw_times(self, drawing: Drawing, left: float) -> None:
+        longest = max(filter(None, self.times.values()), default=1.0)
+        for n, (name, seconds) in enumerate(self.times.items()):
+            y = 33 + _PITCH * n
+            drawing.text(left - 6, y, name, anchor="end")
+            if not seconds:
+                drawing.text(left, y, "none", role="faint")
+                continue
+            length = max(1.0, _BAR_WIDTH * seconds / longest)
+            drawing.rect(left, y - 5, length, 10, f"category_{n}", fill=0.8)
+            drawing.text(
+                left + length + 6, y, f"{1000 * seconds:,.{3 if seconds < 0.01 else 0}f} ms"
+            )
+
+
+def result_card(check: KernelCheck) -> Card:
+    verdict = "Matches" if check.passed else "Differs from"
+    size = f"{check.max_error:.2g}" if np.isfinite(check.max_error) else "NaN or infinite"
+    lines = [f"{verdict} the reference on this picture's inputs. The largest difference is {size}."]
+    if check.difference:
+        lines.append(str(check.difference))
+    if check.kind != "hardware":
+        lines.append("These times are the software's, and say nothing about the real device.")
+    return Card(
+        "backend",
+        f"{check.backend} on {printable(check.device, 70)} ({_KINDS[check.kind]})",
+        lines,
+        "right" if check.passed else "wrong",
+        {"kernel": check.kernel_seconds, "transfers": check.transfer_seconds},
+    )
+
+
+def difference_map(check: KernelCheck) -> Cells:
+    """The errors around the first wrong value, with its tile outlined. Leading axes are stacked."""
+    found = check.difference
+    assert found is not None
+    got, expected = (
+        each[found.output] if isinstance(each, tuple) else each
+        for each in (check.result, check.expected)
+    )
+    corners = [[s.start for s in found.tile], [s.stop - 1 for s in found.tile], found.index]
+    (top, left), (bottom, right), (row, column) = (
+        divmod(int(np.ravel_multi_index(corner, got.shape)), got.shape[-1]) for corner in corners
+    )
+    gaps = errors(got, expected).reshape(-1, got.shape[-1])
+    rows, columns = (
+        _around(row, len(gaps), _MOST_ROWS),
+        _around(column, got.shape[-1], _MOST_COLUMNS),
+    )
+    places = (np.unravel_index(n, got.shape[:-1] or (1,)) for n in rows)
+    return Cells(
+        "differences",
+        gaps[np.ix_(rows, columns)],
+        title="Differences from the reference, with the first tile that differs outlined",
+        role="wrong",
+        row_labels=[", ".join(map(str, place)) for place in places],
+        column_labels=columns,
+        cell=(64, 16),
+        boxes=[Box(_within(rows, top, bottom), _within(columns, left, right))],
+    )
+
+
+def _around(place: int, length: int, most: int) -> range:
+    first = place - place % most
+    return range(first, min(first + most, length))
+
+
+def _within(window: range, first: int, last: int) -> range:
+    return range(max(first - window.start, 0), min(last + 1, window.stop) - window.start)

@@ -1,0 +1,94 @@
+"""The backend menu of a main view: run the picture's inputs elsewhere, beside the reference.
+
+Looking for devices starts child processes, so it waits for the reader to press the button.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from kernelbook.core.backends import BACKENDS, Operation, backends_for
+from kernelbook.core.errors import BackendError, KernelbookError
+from kernelbook.devices.checking import TOLERANCE, check_kernel
+from kernelbook.devices.finding import Device, current_device, find_devices, use_device
+from kernelbook.show.backend_card import Card, difference_map, result_card
+from kernelbook.show.controls import Controls
+from kernelbook.show.scene import Panel, Scene
+
+NONE = "none"
+
+
+def with_backend_menu(
+    ui: Controls,
+    scene: Scene,
+    operation: Operation,
+    call: Callable[..., Any],
+    *,
+    tolerance: float = TOLERANCE,
+) -> Scene:
+    """`scene` under the verdict on `call(backend=...)`, for the backend that the reader chose."""
+    names = [name for name in backends_for(operation) if name != "reference"]
+    optional = [name for name in names if BACKENDS[name].runtime]
+    # Declared twice, because Python may name a backend that the menu does not list yet.
+    chosen = ui.choice("backend", [NONE, *names])
+    rows: list[list[Panel]] = []
+    if ui.changed("find devices"):
+        ui.state["devices"] = _devices_of(optional)
+        rows.append([_found(ui.state["devices"], optional)])
+    elif "devices" not in ui.state:
+        ui.button("find devices")
+    hidden = set(optional) - {chosen, *ui.state.get("devices", ())}
+    ui.choice("backend", [NONE, *(name for name in names if name not in hidden)])
+
+    if chosen != NONE:
+        try:
+            rows += _checked_on_a_device(ui, chosen, call, tolerance)
+        except KernelbookError as error:
+            rows.append([Card("backend", f"{chosen} gave no result", str(error).splitlines())])
+    if not rows:
+        return scene
+    return replace(scene, frames=[replace(f, rows=[*rows, *f.rows]) for f in scene.frames])
+
+
+def _devices_of(backends: list[str]) -> dict[str, Device]:
+    devices = {}
+    for name in backends:
+        with suppress(BackendError):
+            devices[name] = current_device(name)
+    return devices
+
+
+def _found(devices: dict[str, Device], sought: list[str]) -> Card:
+    lines = [f"{name}: {device}" for name, device in devices.items()]
+    if absent := [name for name in sought if name not in devices]:
+        lines.append(f"Absent: {', '.join(absent)}. kb.backends() says what to install.")
+    return Card("devices", "Added to the backend menu" if devices else "No device was found", lines)
+
+
+def _checked_on_a_device(
+    ui: Controls, backend: str, call: Callable[..., Any], tolerance: float
+) -> list[list[Panel]]:
+    """With a choice of device, if there is one. It holds for this view alone."""
+    if BACKENDS[backend].runtime is None:
+        return _checked(backend, call, tolerance)
+    usual = current_device(backend)
+    working = {f"{d.index}: {d}": d for d in find_devices(backend) if not d.problem}
+    device = ui.choice("device", working, usual) if len(working) > 1 else usual
+    if device == usual:
+        return _checked(backend, call, tolerance)
+    use_device(backend, device)
+    try:
+        return _checked(backend, call, tolerance)
+    finally:
+        use_device(backend, usual)
+
+
+def _checked(backend: str, call: Callable[..., Any], tolerance: float) -> list[list[Panel]]:
+    check = check_kernel(call, backend=backend, tolerance=tolerance)
+    if check.kernel_seconds is None:  # it runs in this process, so the whole call is its kernel
+        start = time.perf_counter()
+        call(backend=backend)
+        check = replace(check, kernel_seconds=time.perf_counter() - start)
+    return [[result_card(check)], *([] if check.passed else [[difference_map(check)]])]
