@@ -53,6 +53,8 @@ def _blocks(w: Any, first: int | None) -> tuple[QuantTensor, tuple[str, ...]]:
     if isinstance(w, str | Format):
         cases = vectors(w)
         w, purposes = cases.weights, cases.purposes
+    if hasattr(w, "n_rows"):  # a tensor of a model file
+        w = w[...]
     if not isinstance(w, QuantTensor):
         raise InputError(
             "diagnose takes a format or a QuantTensor and then the decoder's output, "

@@ -17,14 +17,16 @@ from kernelbook.core.arrays import Array
 from kernelbook.core.errors import InputError
 from kernelbook.core.names import printable
 
-_DECIMAL = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d{1,3})?)(?:f(?:16|32|64)?|h)?", re.A)
-_HEX_FLOAT = re.compile(r"([-+]?0x[\da-f]+\.?[\da-f]*p[-+]?\d{1,3})f?", re.A)
+_DECIMAL = re.compile(
+    r"([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][-+]?\d{1,3})?)(?:f(?:16|32|64)?|h)?", re.A
+)
+_HEX_FLOAT = re.compile(r"([-+]?0x[\da-f](?:\.[\da-f]*)?p[-+]?\d{1,3})f?", re.A)
 _NOT_FINITE = re.compile(r"([-+]?)(inf|infinity|∞|[qs]?nan|ind)\d*")
 _BIT_PATTERN = re.compile(r"0x(?:[\da-f]{4}){1,2}", re.A)
 _SEPARATORS = re.compile(r"""[\s,;|()\[\]{}"']+""")
 # What Python, C and their libraries print around numbers.
 _WRAPPING = re.compile(
-    r"""(?:\#|//).* | /\*.*?\*/
+    r"""(?:\#(?!\w+/|\w+[!?])|//).* | /\*.*?\*/
     | (?:dtype|device|grad_fn|requires_grad)=[^,)]* | shape=\([^)]*\)
     | (?<=nan)\(\w*\)
     | \b(?!nan)[a-z_][\w.]*(?=\()""",
@@ -124,13 +126,15 @@ def _tables(rows: Rows) -> Iterator[tuple[Rows, tuple[str, ...]]]:
         yield table, note
         if table and min(map(len, table)) > 1 and _counts_up([row[0] for row in table]):
             yield [row[1:] for row in table], (*note, "skipping the index column")
+        elif table and set(map(len, table)) == {2} and _counts_up([row[1] for row in table]):
+            yield [row[:1] for row in table], (*note, "skipping the index column")
 
 
 def _counts_up(words: list[str]) -> bool:
-    if not all(word.isdecimal() and len(word) < 12 for word in words):
+    if not all(re.fullmatch(r"[0-9]{1,12}(\.0*)?", word) for word in words):
         return False
-    steps = set(np.diff([int(word) for word in words]).tolist())
-    return int(words[0]) in (0, 1) and len(steps) <= 1 and min(steps, default=1) > 0
+    steps = set(np.diff([float(word) for word in words]).tolist())
+    return float(words[0]) in (0, 1) and len(steps) <= 1 and min(steps, default=1) > 0
 
 
 def _explain_misfit(originals: list[str], lines: list[str], name: str) -> None:

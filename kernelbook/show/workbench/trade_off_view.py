@@ -69,7 +69,8 @@ class _Chart:
         line = (np.stack([bits, np.log10(errors)], axis=1) - self.low) * self.pixels_per_unit
         pixels = (self.points - self.low) * self.pixels_per_unit
         widths = [text_width(name, 11) for name in self.names]
-        return place_labels(pixels, widths, _PLOT, line) - pixels
+        sides = np.array([-1 if row.best else 1 for row in self.comparison])
+        return place_labels(pixels, widths, sides, _PLOT, line) - pixels
 
     def bound(self) -> tuple[Array, Array]:
         bits = np.linspace(max(self.low[0], 0), self.high[0], 100)

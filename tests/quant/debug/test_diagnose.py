@@ -1,5 +1,7 @@
 """The wrong decoders here are written out by hand, and share nothing with the catalogue."""
 
+import hashlib
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 import kernelbook as kb
 from kernelbook.quant import FORMATS, QuantTensor, diagnose
 from kernelbook.quant.debug import decode_wrongly, known_mistakes, vectors
-from tests.support import recording
+from tests.support import DATA, recording
 
 FP4 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
@@ -117,6 +119,13 @@ def test_the_first_code_byte_of_q4_0():
     assert np.flatnonzero(found.by_position).tolist() == [1, 16]
 
 
+def test_a_tensor_in_a_file_can_be_checked():
+    data = recording("gguf", "q2_0.npz")
+    n = data["types"].tolist().index("Q2_0")
+    tensor = kb.load(DATA / "gguf" / "q2_0.gguf").tensors[data["names"][n]]
+    assert diagnose(tensor, data[f"values_{n}"]).verdict == "exact"
+
+
 def test_two_mistakes_at_once():
     found = diagnose("Q4_0", lambda b: nibbles(b[:, 2:], 1) * half(b, 0))
     assert found.mistakes == ("neighbours_share_a_byte", "offset_left_out")
@@ -175,3 +184,9 @@ def test_bad_arguments_are_named():
         diagnose(QuantTensor(b"", "Q4_0"), [])
     with pytest.raises(kb.KernelbookError, match="--first 1"):
         diagnose("Q4_0", np.zeros(32))
+
+
+def test_the_vectors_never_change():
+    # People keep the files, and `kernelbook diagnose` makes the same blocks afresh.
+    blocks = b"".join(vectors(name).weights.data.tobytes() for name in sorted(FORMATS))
+    assert hashlib.sha256(blocks).hexdigest().startswith("49b18843aee66864")

@@ -57,6 +57,7 @@ LOSSLESS = {
     "pandas": lambda v: (
         f",{','.join(map(str, range(32)))}\n" + lines(v, between=",", row="{0},{1}\n")
     ),
+    "an index last": lambda v: lines(column(v), row="{1},{0}.0\n"),
     "decimal commas": lambda v: lines(v, between=";").replace(".", ","),
     "quotes": lambda v: lines(v, '"{:.9g}"'.format, ","),
     "a true minus": lambda v: lines(v).replace("-", "−"),
@@ -111,6 +112,8 @@ def test_broken_values_are_read_in_any_spelling(word):
     [
         ("[[-7. -6. ... 1. 2.]]", "not printed"),
         (lines(RIGHT).replace("-7 ", "N/A ", 1), "line 1: 'n/a' is not a number"),
+        (lines(RIGHT).replace("-7 ", "#DIV/0! ", 1), "'#div/0!' is not a number"),
+        ("1" * 20_000 + "x", "not a number"),
         (lines(RIGHT[:3]), "--first 3"),
         (lines(RIGHT, lambda v: f"({-v})" if v < 0 else str(abs(v))), "in brackets"),
         (" ".join(f"w{31 - n}" for n in range(32)) + "\n" + lines(RIGHT), "out of order"),

@@ -65,7 +65,7 @@ def test_the_chart_marks_the_best_and_the_bound(tmp_path):
 
 def test_crowded_labels_do_not_overlap():
     points = np.array([[400, 200 + 3 * n] for n in range(6)], float)
-    middles = place_labels(points, [50] * 6, (800, 440), np.empty((0, 2)))
+    middles = place_labels(points, [50] * 6, np.ones(6), (800, 440), np.empty((0, 2)))
     assert all((np.abs(a - b) >= (50, 12)).any() for a, b in combinations(middles, 2))
 
 
