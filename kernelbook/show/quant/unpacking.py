@@ -13,7 +13,7 @@ from kernelbook.show.quant.diagram import BlockDiagram
 from kernelbook.show.quant.float_parts import float_arithmetic, float_roles
 from kernelbook.show.scene import Cells, Panel, Source, Text
 
-_LEFT_WIDTH, _RIGHT_WIDTH = 500, 360
+_LEFT_WIDTH, _RIGHT_WIDTH = 670, 190
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,9 @@ def unpacking_steps(diagram: BlockDiagram, weight: int) -> Iterator[UnpackingSte
                 if row.caption:
                     so_far = known + [result] * (shown == len(rows))
                     yield _register_step(node.source, rows, shown, so_far)
-        elif node.op != "position":
-            marked = replace(source, current=_line_number(source, line.name))
+        else:
+            number = None if node.op == "position" else _line_number(source, line.name)
+            marked = replace(source, current=number)
             panels: list[Panel] = [marked, _known_panel([*known, result])]
             yield UnpackingStep(line.text, panels, _bits_behind(diagram, node, weight))
         known.append(result)
@@ -83,18 +84,23 @@ def _field_rows(diagram: BlockDiagram, node: Node, weight: int, line: Line) -> l
     raw &= (1 << field.width) - 1
     if field.kind in ("f16", "f32"):
         sum_ = float_arithmetic(FLOAT_TYPES[f"fp{field.width}"], raw)
-        caption = f"Read {line.formula} as an fp{field.width} number: {field.name} = {sum_}."
+        read = f"Read {line.formula}"
+        if len(field.spans[weight // field.shared_by]) > 1:
+            read = f"Join the {len(pieces)} pieces, and read them"
+        caption = f"{read} as an fp{field.width} number: {field.name} = {sum_}."
     elif field.kind == "int":
         caption = f"Read {line.formula} as a signed integer: {field.name} = {spell(line.value)}."
     elif len(pieces) > 1:
         caption = f"Shift the higher piece up and join them with OR: {field.name} = {raw}."
     else:
-        whole = f"{field.name} is the whole of {line.formula}: {raw}."
+        whole = f"No shift or mask is needed for all of {line.formula}: {field.name} = {raw}."
         return [
             *rows[:-1],
             replace(rows[-1], caption=rows[-1].caption or whole, source_bits=line.bits),
         ]
-    return [*rows, _Row(field.name, raw, field.width, range(field.width), caption, line.bits)]
+    # The bits of a float or a signed integer, taken as a plain number, are not yet its value.
+    label = field.name if raw == line.value else "its bits"
+    return [*rows, _Row(label, raw, field.width, range(field.width), caption, line.bits)]
 
 
 def _piece_rows(name: str, piece: Piece, stored: int) -> Iterator[_Row]:

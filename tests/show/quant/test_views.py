@@ -27,6 +27,14 @@ def test_the_explorer_shows_ggmls_weights_and_links_them_to_their_bits(name):
     assert view.page["width"] == 900
     tops = {name: y for name, _, _, y in view.page["frames"][0]["places"]}
     assert tops.get("scales", tops["weights"]) == tops["weights"]
+    source = view.scene.frames[-1].panel("source")
+    assert "…" not in str(source.draw())
+
+
+def test_unpacking_introduces_each_name_and_tells_bits_from_their_value():
+    _, scale, _, power, *_ = kb.show.block("TQ1_0", weight=70).scene.frames
+    assert scale.panel("register").row_labels[-1].startswith("its bits = ")
+    assert power.caption.startswith("power = 9")
 
 
 def test_a_click_flips_a_bit_and_the_flip_can_be_undone():
