@@ -29,6 +29,12 @@ def masked_row_is_the_mean(scores: Array, values: Array, visible: Array) -> floa
     return masked_average(scores, values, visible) if visible.any() else values.mean()
 
 
+def hidden_scores_too_high(scores: Array, values: Array, visible: Array) -> float:
+    """You hid keys with a score such as -10000. A visible key can score lower still, and when all
+    are hidden you get the mean of the values. Leave them out, and return 0 if none is left."""
+    return masked_average(np.where(visible, scores, -1e4), values, np.ones_like(visible))
+
+
 def hidden_scores_are_zero(scores: Array, values: Array, visible: Array) -> float:
     """You set hidden scores to 0, but exp(0) is 1. It is the weight that must be 0."""
     return masked_average(scores * visible, values, np.ones_like(visible))
@@ -39,6 +45,8 @@ def _masked_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield Case("every key hidden", (np.zeros(3), values, np.zeros(3, bool)))
     yield Case("the last key hidden", (np.zeros(3), values, np.arange(3) < 2))
     yield Case("a huge hidden score", (np.array([0, 0, 2000.0]), values, np.arange(3) < 2))
+    yield Case("huge visible scores", (np.array([1000, 1001, 0.0]), values, np.arange(3) < 2))
+    yield Case("very low visible scores", (np.array([-2e4, -2e4, 0]), values, np.arange(3) < 2))
     for _ in range(6):
         yield Case("a random mask", (*rng.normal(0, 2, (2, 8)), rng.permutation(8) < 4))
 
@@ -69,7 +77,9 @@ MASKED_AVERAGE = Exercise(
     cases=_masked_cases,
     oracle=_by_sdpa,
     atol=1e-5,
-    mistakes=by_name(masked_row_is_nan, masked_row_is_the_mean, hidden_scores_are_zero),
+    mistakes=by_name(
+        masked_row_is_nan, masked_row_is_the_mean, hidden_scores_too_high, hidden_scores_are_zero
+    ),
 )
 
 

@@ -44,6 +44,9 @@ def softmax_of_columns(scores: Array) -> Array:
 def _softmax_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield Case("two large scores", (np.array([[1000, 1001]], np.float32),))
     yield Case("rows far apart", (np.array([[500, 501], [-500, -502]], np.float32),))
+    yield Case(
+        "both extremes in one row", (np.array([[-1000, 1000, -1000, 999, -1000]], np.float32),)
+    )
     for shape in ((3, 3), (4, 9)):
         yield Case("random scores", (rng.normal(0, 3, shape).astype(np.float32),))
 
@@ -107,6 +110,7 @@ def factor_upside_down(state: State, score: float, value: float) -> State:
 def _step_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield Case("a key that raises the maximum", ((0.0, 1.0, 2.0), np.log(3).item(), 4.0))
     yield Case("the first key", (_EMPTY, -5.0, 7.0))
+    yield Case("a score equal to the maximum", ((1.0, 2.0, 3.0), 1.0, 4.0))
     yield Case("a very large score", ((1.0, 2.0, 3.0), 900.0, 4.0))
     for _ in range(12):
         score, value = rng.normal(1, 2, 2).tolist()

@@ -40,10 +40,12 @@ def _tail_cases(rng: np.random.Generator) -> Iterator[Case]:
         scores = rng.normal(size=(tile, tile // 2)).round(2)
         scores[keys - first_key :] = 0
         yield Case(f"{keys} keys, and the tile of {tile} at {first_key}", (scores, first_key, keys))
+    yield Case("real keys that score 0", (np.zeros((4, 2)), 0, 3))
+    yield Case("a tile that is all padding", (np.zeros((4, 2)), 4, 3))
 
 
 def _padded_with_minus_infinity(scores: Array, first_key: int, keys: int) -> Array:
-    scores[keys - first_key :] = -np.inf
+    scores[max(0, keys - first_key) :] = -np.inf
     return scores
 
 
@@ -157,6 +159,7 @@ def maximum_is_scaled(products: Array, bias: Array, scale: float) -> tuple[Array
 def _fold_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield Case("no bias", (np.array([[0.0], [8]]), np.zeros((2, 1)), 0.125))
     yield Case("a bias", (np.zeros((2, 1)), np.array([[0.0], [1]]), 0.125))
+    yield Case("scores below zero", (np.array([[-16.0], [-8]]), np.zeros((2, 1)), 0.125))
     for scale in (0.125, 0.3, 2.0):
         products, bias = rng.normal(0, 8, (4, 3)), rng.normal(size=(4, 3))
         bias[0, 0] = -np.inf
@@ -212,6 +215,17 @@ def float16_accumulator(weights: Array, values: Array, tile: int) -> float:
     return float((weights @ values) / weights.sum())
 
 
+def float16_weighted_sum(weights: Array, values: Array, tile: int) -> float:
+    """Your total is wide enough, but the accumulator of weights × values is float16, which
+    overflows at 65504. Convert to float32 before you multiply or add."""
+    return float(weights @ values) / weights.sum(dtype=float)
+
+
+def float16_total(weights: Array, values: Array, tile: int) -> float:
+    """The sum of your weights is float16, which overflows at 65504. It needs float32 too."""
+    return (weights.astype(float) @ values) / float(weights.sum())
+
+
 def average_of_averages(weights: Array, values: Array, tile: int) -> float:
     """You averaged each tile's average, but tiles differ in weight. Divide once, at the end."""
     parts = [slice(first, first + tile) for first in range(0, len(weights), tile)]
@@ -224,6 +238,8 @@ def _sum_cases(rng: np.random.Generator) -> Iterator[Case]:
         yield Case(
             f"2,048 equal weights on values of 40, in tiles of {tile}", (ones, 40 * ones, tile)
         )
+    yield Case("products above 65504", (2 * ones[:16], 40_000 * ones[:16], 16))
+    yield Case("weights that add up to over 65504", (4096 * ones[:32], ones[:32] / 64, 32))
     # Small whole numbers, whose sums float16 holds exactly: only its range is on trial here.
     for keys in (6, 11):
         weights = np.where(np.arange(keys) < 4, 0.25, 1).astype(np.float16)
@@ -251,7 +267,7 @@ AVERAGE_IN_TILES = Exercise(
     cases=_sum_cases,
     oracle=lambda weights, values, tile: np.average(values.tolist(), weights=weights.tolist()),
     rtol=2e-3,
-    mistakes=by_name(float16_accumulator, average_of_averages),
+    mistakes=by_name(float16_accumulator, float16_weighted_sum, float16_total, average_of_averages),
 )
 
 

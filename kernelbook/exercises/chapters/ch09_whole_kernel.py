@@ -104,6 +104,8 @@ def _cases(rng: np.random.Generator) -> Iterator[Case]:
     yield case("a hidden first tile", (1, 1, 1, 2, 6, 2), hide=3)
     yield case("every key hidden", (1, 1, 1, 2, 4, 2), hide=4)
     yield case("huge scores", (1, 1, 1, 4, 8, 4), scale=512)
+    q, k, *rest = case("", (1, 1, 1, 4, 8, 4), scale=512).arguments
+    yield Case("every score far below zero", (np.abs(q) + 1, -np.abs(k) - 1, *rest))
     yield case("a negative scale", (1, 1, 1, 4, 8, 4), "top_left", scale=-1)
     yield case("more queries than keys", (1, 2, 1, 7, 4, 3), "bottom_right")
     yield case("everything at once", (2, 6, 2, 9, 21, 8), "bottom_right")

@@ -60,6 +60,7 @@ def _rows(rng: np.random.Generator) -> Iterator[Case]:
         "values halfway between codes", (np.array([127, *np.arange(31) - 15.5], np.float32),)
     )
     yield Case("a block of zeros, then another", (np.append(0 * row[:32], row[64:]),))
+    yield Case("tiny values", (row[:64] * np.float32(2**-40),))
     yield Case("a negative outlier", (np.where(np.arange(96) == 40, np.float32(-60), row),))
 
 
@@ -187,7 +188,9 @@ def _minimums(rng: np.random.Generator) -> Iterator[Case]:
         ("blocks around zero", [7.2, 7.8, 6.1, 8.7, 5.3, 9.9, 0.2, 14.6]),
         ("blocks on one side of zero", [-3.2, -0.9, -40, 15.7, 16.2, 31, 99, 0]),
     ):
-        yield Case(label, (d, (-d * steps).astype(np.float16).astype(np.float32)))
+        m = (-d * steps).astype(np.float16).astype(np.float32)
+        yield Case(label, (d, m))
+        yield Case(f"{label}, with negative scales", (-d, -m))
 
 
 def _as_the_packer_rounds(d: Array, m: Array) -> Array:
