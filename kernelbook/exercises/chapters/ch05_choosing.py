@@ -110,6 +110,10 @@ def _search_cases(rng: np.random.Generator) -> Iterator[Case]:
         x = rng.standard_t(5, size)
         scales = np.abs(x).max() / np.concatenate([np.linspace(5, 11, 25), -np.linspace(5, 11, 25)])
         yield Case(f"a block of {size}", (x, rng.lognormal(0, 1.5, size), scales))
+    even = np.ones(32)
+    best = _scale_by_trying_every_level(x, even, scales)
+    yield Case("a block whose best scale comes first", (x, even, np.array([best, 3 * best])))
+    yield Case("a block whose best scale comes last", (x, even, np.array([3 * best, best])))
 
 
 SEARCH_SCALE = Exercise(
