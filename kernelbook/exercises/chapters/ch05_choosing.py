@@ -86,6 +86,13 @@ def never_clipped(x: Array, importance: Array, scales: Array) -> float:
     return scales[np.argmin(np.sum(importance * (np.round(x / d) * d - x) ** 2, axis=1))]
 
 
+def seventeen_levels(x: Array, importance: Array, scales: Array) -> float:
+    """You allowed level 8. Four bits hold sixteen levels, from −8 to 7."""
+    d = scales[:, np.newaxis]
+    decoded = np.clip(np.round(x / d), -8, 8) * d
+    return scales[np.argmin(np.sum(importance * (decoded - x) ** 2, axis=1))]
+
+
 def error_in_levels(x: Array, importance: Array, scales: Array) -> float:
     """You measured the error in levels, which flatters a large scale. Multiply back by d first."""
     exact = x / scales[:, np.newaxis]
@@ -137,7 +144,9 @@ SEARCH_SCALE = Exercise(
     cases=_search_cases,
     oracle=_scale_by_trying_every_level,
     rtol=1e-6,
-    mistakes=by_name(importance_ignored, never_clipped, error_in_levels, importance_squared),
+    mistakes=by_name(
+        importance_ignored, never_clipped, seventeen_levels, error_in_levels, importance_squared
+    ),
 )
 
 
