@@ -17,7 +17,13 @@ from kernelbook.show.attention import switches as controls
 from kernelbook.show.attention.board import Axis
 from kernelbook.show.attention.captions import columns_of
 from kernelbook.show.attention.panels import span
-from kernelbook.show.attention.places import SHARED, SOURCE_WIDTH, Places, colour, memory_map
+from kernelbook.show.attention.places import (
+    SHARED,
+    SOURCE_WIDTH,
+    SUB_GROUP_ROLES,
+    Places,
+    memory_map,
+)
 from kernelbook.show.controls import Controls
 from kernelbook.show.scene import Box, Cells, Frame, Link, Panel, Scene, Source
 from kernelbook.show.view import View
@@ -166,7 +172,9 @@ def _scene(grid: _Grid, work: Work, key: int, origin: str) -> Scene:
     return Scene(
         title,
         frames,
-        legend={colour(n).item(): f"sub-group {n}" for n in range(min(layout.sub_groups, 8))}
+        legend={
+            role: f"sub-group {n}" for n, role in enumerate(SUB_GROUP_ROLES[: layout.sub_groups])
+        }
         | {SHARED: "the whole work-group", "idle": "padding, or others"},
         footer=f"{origin}. Run on {tiled.RAN_ON}. Tiles and the regions of local memory are "
         "oneDNN's. Lanes, registers and the order within a region are ours: oneDNN's microkernels "

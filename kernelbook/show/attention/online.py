@@ -117,11 +117,17 @@ def _scene(ui: Controls, scores: Floats, values: Floats) -> Scene:
     _check_count(scores)
     run = attention.online_softmax(scores, values, tile=tile, rescale=rescale)
     source = origin(ui) if scores is chosen[0] and values is chosen[1] else "Your own numbers"
+    shrinks = (n for n, step in enumerate(run.steps) if _shrinks_the_sum(step))
     return Scene(
         "Online softmax" if rescale else "Online softmax, without its rescaling",
         _Ledger(scores, values, run).frames(),
         footer=f"{source}. Run by {run.ran_on}. Plain softmax takes all the keys so far at once.",
+        start=next(shrinks, -1),
     )
+
+
+def _shrinks_the_sum(step: Step) -> bool:
+    return step.kind == "rescale" and step["old"] > -np.inf and step["factor"] < 1
 
 
 def _plain_softmax(scores: Floats, values: Floats) -> Floats:

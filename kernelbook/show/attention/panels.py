@@ -84,8 +84,15 @@ def cell_texts(values: Array, width: float) -> Array:
     room = min(5, int((width / values.shape[1] - 4.5) / 6.1))
     if room < 4:
         return np.full(values.shape, "", object)
-    short = (float(f"{value:.{2 if abs(value) < 1 else 3}g}") for value in values.flat)
-    return np.array([number_text(value, room) for value in short], object).reshape(values.shape)
+    return np.array([_cell_text(value, room) for value in values.flat], object).reshape(
+        values.shape
+    )
+
+
+def _cell_text(value: float, room: int) -> str:
+    """A number too small to spell in the room is rounded, since a blank would look like a gap."""
+    short = float(f"{value:.{2 if abs(value) < 1 else 3}g}")
+    return number_text(short, room) or number_text(round(short, 2), room)
 
 
 def span(numbers: Sequence[int], one: str, several: str) -> str:

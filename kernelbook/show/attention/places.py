@@ -17,11 +17,11 @@ from kernelbook.show.scene.scene import CellSet
 _LEFT, _RIGHT, _HEIGHT = 320, 542, 260
 _CELL = (38, 20)
 SOURCE_WIDTH = 532
-SHARED = "state"  # the role of what belongs to no one sub-group
+*SUB_GROUP_ROLES, SHARED = CATEGORIES  # the last is for what belongs to no one sub-group
 
 
 def colour(numbers: Any) -> Array:
-    return np.array(CATEGORIES)[np.asarray(numbers) % len(CATEGORIES)]
+    return np.array(SUB_GROUP_ROLES)[np.asarray(numbers) % len(SUB_GROUP_ROLES)]
 
 
 def memory_map(layout: Layout, current: str | None = None) -> Bars:
@@ -82,7 +82,7 @@ class Places:
         keys, queries = self.layout.config.sub_tile
         caption = (
             f"Each sub-group computes {keys} keys × {queries} queries, and a lane keeps whole "
-            "columns. Point at either side."
+            "columns of that. Point at either side."
         )
         return self._in_registers(caption, tile, owners, step)
 

@@ -72,7 +72,7 @@ class _Chunk:
 
         between = self.decays["between"]
         title = "Decay from j to i" + ", last channel" * (between.shape[2] > 1)
-        caption = f"{name}: find how much of token j's write is left when token i comes."
+        caption = f"{name}: row i, column j is how much of token j's write is left at token i."
         yield Frame(caption, [[self._triangle(between[..., -1], title), unsolved, target], before])
 
         system = self._triangle(

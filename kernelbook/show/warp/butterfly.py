@@ -33,6 +33,7 @@ def butterfly(ui: Controls, setup: Setup, head: int, row: int) -> Scene:
         ],
         legend={"positive": "positive", "negative": "negative", "current": "what reaches lane 0"},
         footer=setup.footer,
+        start=-1,
     )
 
 

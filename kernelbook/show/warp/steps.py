@@ -131,6 +131,8 @@ class _Follower:
         if name == "query":
             caption = "Each lane loads its dimensions of the query, and scales them once."
             self._draw(("query",), caption, step.line)
+        elif self.previous == "query":  # the accumulator is cleared in the same loop
+            self._draw(("query",), self.frames[-1].caption, self.line)
         elif name == "out":
             self._draw(("out",), "", step.line)
         elif self.previous == "acc":

@@ -1,5 +1,5 @@
 def test_online_softmax(lab):
-    picture = lab.run("kb.show.online_softmax([0, np.log(3)], [0, 4])").step(4)
+    picture = lab.run("kb.show.online_softmax([0, np.log(3)], [0, 4])")
     assert "= 0.3333" in picture.text("caption")
     assert "but plain softmax gives 3" in picture.set(rescale=False).step(2).text("caption")
     assert "must be numbers" in picture.set(scores="<b>1</b> 0").message

@@ -54,6 +54,19 @@ def test_online_softmax_without_rescaling_is_marked_wrong_until_the_keys_are_swa
     assert view.scene.frames[-1].caption.endswith("gives 3, as plain softmax does.")
 
 
+def test_online_softmax_opens_at_its_first_rescale_or_else_at_its_answer():
+    view = kb.show.online_softmax([0, -1, 2, 3])
+    assert "exp(0 − 2)" in view.scene.frames[view.scene.start].caption
+    scene = view.set(rescale=False).scene
+    assert scene.frames[scene.start].caption.startswith("One division")
+
+
+def test_a_tiny_number_does_not_leave_its_cell_blank():
+    q, k, v = gaussian(1, 1, 4, 11, 4)
+    k[0, 0, 9, 0] = -0.0092
+    assert panel(kb.show.tile_walk(q, k, v).scene.frames[0], "k").texts[0, 9] == "−.01"
+
+
 def test_typed_scores_last_until_the_input_changes():
     view = kb.show.online_softmax().set(keys=2).set(scores="1 −∞").set(tile=2)
     assert view.values["scores"] == "1 −∞"

@@ -76,6 +76,13 @@ def test_the_steps_rescale_and_end_at_the_answer():
     assert frames[-1].panel("lanes").cells.values[-1, 0] == pytest.approx(3)
 
 
+def test_the_first_step_has_the_whole_query_and_a_cleared_accumulator():
+    lanes = kb.show.warp_steps().scene.frames[0].panel("lanes")
+    rows = zip(lanes.cells.row_labels, lanes.present, strict=True)
+    held = [label.strip() for label, filled in rows if filled.all()]
+    assert held == ["query[0]", "query[1]", "acc[0]", "acc[1]"]
+
+
 def test_without_a_barrier_the_steps_open_at_the_race():
     scene = kb.show.warp_steps().set(barrier_after_load=False).scene
     frame = scene.frames[scene.start]
