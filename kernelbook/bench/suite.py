@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from kernelbook.core.arrays import Array
 from kernelbook.core.timing import time_in_turns
-from kernelbook.jit.threads import set_threads, thread_count
+from kernelbook.jit.threads import thread_count, using_threads
 
 # ggml's and PyTorch's idle threads spin for some milliseconds, and would slow the next rival.
 _PAUSE_SECONDS = 0.015
@@ -29,13 +29,9 @@ class Settings:
 
     def each_thread_count(self) -> Iterator[int]:
         """Set each count in turn. Peers follow `thread_count()`, so all rivals get the same."""
-        before = thread_count()
-        try:
-            for count in self.threads:
-                set_threads(count)
+        for count in self.threads:
+            with using_threads(count):
                 yield count
-        finally:
-            set_threads(before)
 
     def time(self, calls: Sequence[Callable[[], object]]) -> Array:
         """Seconds, as [round, call]."""

@@ -40,3 +40,14 @@ def time_in_turns(
     while len(times) < rounds or (time.perf_counter() < deadline and len(times) < _MOST_ROUNDS):
         times.append([turn(call, count) for call, count in zip(calls, repeats, strict=True)])
     return np.array(times)
+
+
+def best_time(call: Callable[[], object], before: Callable[[], object], *, rounds: int) -> float:
+    """The shortest of a few calls, as other programs only ever add time. `before` is not timed."""
+    times = []
+    for _ in range(rounds):
+        before()
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return max(min(times), 1e-9)

@@ -6,8 +6,9 @@ default layer kills the process when two threads call into it at once.
 
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 
 import numba
@@ -29,6 +30,16 @@ def set_threads(count: int) -> None:
 
 def thread_count() -> int:
     return _threads
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = _threads
+    set_threads(count)
+    try:
+        yield
+    finally:
+        set_threads(before)
 
 
 @cache
