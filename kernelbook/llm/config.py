@@ -131,7 +131,7 @@ def _require(name: str, value: Any, plain: tuple[Any, ...]) -> None:
 
 def _take(options: dict[str, Any], name: str, default: float | None = None) -> Any:
     """Remove a positive number, which must be whole unless the default is a float."""
-    value = options.pop(name, None)
+    value: Any = options.pop(name, None)
     value = default if value is None else value
     kinds = (int, float) if isinstance(default, float) else (int,)
     if type(value) not in kinds or not 0 < value < 2**62:

@@ -14,7 +14,7 @@ from kernelbook.show.attention import tile_walk
 from kernelbook.show.attention.inputs import choose_index
 from kernelbook.show.controls import Controls
 from kernelbook.show.llm.passages import visible
-from kernelbook.show.scene import Cells, Frame, Link, Scene
+from kernelbook.show.scene import Cells, Frame, Link, Scene, Text
 from kernelbook.show.view import View
 
 _MOST_TOKENS = 96
@@ -44,7 +44,7 @@ def attention_head(
         shared = head_now // (config.heads // config.kv_heads)
         q, k, v = q[:, [head_now]], k[:, [shared]], v[:, [shared]]
         words = [printable(visible(model.decode([i])).replace(" ", "·"), 14) for i in ids]
-        scene = _weights(q, k, words) if picture == "weights" else _walk(ui, q, k, v)
+        scene = _weights(q, k, words) if picture == "weights" else _walk(ui, q, k, v, words)
         title = f"{model.name}: layer {layer_now}, head {head_now}, on KV head {shared}"
         return replace(scene, title=title)
 
@@ -89,8 +89,10 @@ def _weights(q: Floats, k: Floats, words: list[str]) -> Scene:
     return Scene("", [Frame(caption, [[cells]])], links=links, footer=footer)
 
 
-def _walk(ui: Controls, q: Floats, k: Floats, v: Floats) -> Scene:
+def _walk(ui: Controls, q: Floats, k: Floats, v: Floats, words: list[str]) -> Scene:
     start = next(size for size in _TILES if 4 * size >= q.shape[2])
     tiles = {f"{side}_tile": ui.choice(f"{side} tile", _TILES, start) for side in ("key", "query")}
     config = TiledConfig(**tiles)
-    return tile_walk(q, k, v, causal=True, config=config, switches=()).scene
+    scene = tile_walk(q, k, v, causal=True, config=config, switches=()).scene
+    tokens = Text("prompt", ["  ".join(f"{n}:{word}" for n, word in enumerate(words))], size=11)
+    return replace(scene, frames=[replace(f, rows=[[tokens], *f.rows]) for f in scene.frames])

@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 
 from kernelbook.core.names import printable
 from kernelbook.show.scene.marks import FULL_WIDTH, TINT, Drawing, text_width
 
-SAME, DIFFERENT = "positive", "current"
+SAME, DIFFERENT = "positive", "negative"
 _SIZE, _PITCH, _GAP = 11, 16, 4
 
 
 def visible(text: str) -> str:
     """Text on one line. A model may write anything."""
     return printable(text.replace("\n", "↵"))
+
+
+def _shared_start(a: str, b: str) -> int:
+    shortest = min(len(a), len(b))
+    return next((i for i in range(shortest) if a[i] != b[i]), shortest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +34,14 @@ class Passages:
         texts = [visible(text).strip() for _, text in self.texts]
         for (name, _), text in zip(self.texts, texts, strict=True):
             drawing.text(left - 8, y + _PITCH / 2, name, size=10, anchor="end", mono=True)
-            shared = len(commonprefix([texts[0], text]))
+            shared = _shared_start(texts[0], text)
             for start in range(0, max(len(text), 1), columns):
                 line = text[start : start + columns]
                 cut = min(max(shared - start, 0), len(line))
                 for first, stop, role in ((0, cut, SAME), (cut, len(line), DIFFERENT)):
                     box = (left + first * letter, y, (stop - first) * letter, _PITCH - 1)
                     drawing.rect(*box, role, fill=TINT * 0.7)
-                # Renderers would drop or merge ordinary spaces.
-                indent = left + letter * (len(line) - len(line.lstrip()))
-                drawing.text(indent, y + _PITCH / 2, line.strip(), size=_SIZE, mono=True)
+                drawing.text(left, y + _PITCH / 2, line, size=_SIZE, mono=True)
                 y += _PITCH
             y += _GAP
         drawing.height = y

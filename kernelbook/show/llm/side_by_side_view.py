@@ -107,7 +107,9 @@ def _table(rows: list[Row], current: int) -> Cells:
     ]
     return Cells(
         "table",
-        np.array(cells),
+        [[float(n == current)] * len(_COLUMNS) for n in range(len(rows))],
+        texts=np.array(cells),
+        largest=2,
         role=[["current" if n == current else "idle"] for n in range(len(rows))],
         row_labels=[row.name for row in rows],
         column_labels=_COLUMNS,
@@ -119,9 +121,9 @@ def _bars(row: Row, scored: Score, *, is_first: bool) -> Curve:
     values, what = (scored.surprises, "Surprise") if is_first else (scored.divergences, "KL")
     return Curve(
         "tokens",
-        [Series(values[:_MOST_BARS], kind="bars", role="score")],
+        [Series(values[:_MOST_BARS], kind="bars", role="current")],
         title=f"{what} of {row.name}, token by token",
-        x_label="token of the text",
+        x_label="token of the text" + f" (the first {_MOST_BARS})" * (len(values) > _MOST_BARS),
         y_label="nats",
         pointable=True,
         height=170,

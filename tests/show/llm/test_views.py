@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+import kernelbook as kb
+from kernelbook.llm import texts
+from tests.llm.models import tiny
+from tests.support import assert_close
+
+
+def test_the_table_shows_what_compare_measures_and_adds_a_format():
+    models = {"original": kb.llm.toy(), "small": kb.llm.toy().quantize("Q2_0")}
+    view = kb.show.side_by_side(models, text=texts.PROMPT, tokens=3)
+    _, row = kb.llm.compare(models, text=texts.PROMPT, tokens=3)
+    frame = view.scene.frames[1]
+    assert float(frame.panel("table").texts[1, 4]) == pytest.approx(row.kl, rel=5e-3)
+    assert frame.panel("tokens").series[0].y.mean() == pytest.approx(row.kl)
+    assert frame.panel("texts").texts == [("original", " ev"), ("small", row.text)]
+    table = view.set(add_a_format="Q4_K", importance=True).scene.frames[2].panel("table")
+    assert (table.row_labels[2], table.texts[2, 2]) == ("+ Q4_K, importance", "24% Q4_K")
+
+
+def test_a_model_that_gives_nan_is_drawn():
+    broken = tiny().with_attention(lambda q, k, v, causal: q * np.nan)
+    view = kb.show.side_by_side({"right": tiny(), "broken": broken}, text="a keeper", tokens=2)
+    assert "gives NaN" in view.scene.frames[1].caption
+
+
+def test_the_map_and_the_walk_show_the_chosen_head():
+    view = kb.show.attention_head(tiny(), "The keeper", layer=1, head=3)
+    q, k, v = tiny().attention_inputs("The keeper", 1)
+    expected = kb.attention.sdpa(q, k, v, causal=True, backend="reference")[0, 3]
+    assert_close(view.scene.frames[0].panel("weights").values @ v[0, 1], expected, atol=1e-5)
+    walked = view.set(picture="tile walk").scene
+    assert walked.title == "tiny: layer 1, head 3, on KV head 1"
+    alone = kb.show.tile_walk(q[:, 3:], k[:, 1:], v[:, 1:], causal=True).scene
+    for name in "qkv":
+        assert walked.frames[-1].panel(name).draw() == alone.frames[-1].panel(name).draw()
+
+
+@pytest.mark.parametrize("picture", ["weights", "tile walk"])
+def test_the_shortest_and_longest_prompts_are_drawn(picture):
+    view = kb.show.attention_head(kb.llm.toy(), "a").set(picture=picture)
+    assert view.set(prompt="a" * 96).scene.frames
+    for prompt, words in [("", "empty"), ("a" * 97, "96 tokens")]:
+        with pytest.raises(kb.KernelbookError, match=words):
+            view.set(prompt=prompt)
+
+
+@pytest.mark.parametrize("view", [kb.show.attention_head, kb.show.side_by_side])
+def test_a_view_needs_a_model(view):
+    with pytest.raises(kb.KernelbookError, match=r"kb\.llm\.load|Name the models"):
+        view("model.gguf")
