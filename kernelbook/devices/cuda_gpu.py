@@ -10,7 +10,6 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache, reduce
 from importlib.util import find_spec
-from itertools import takewhile
 from types import CellType, FunctionType, SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -18,7 +17,6 @@ from unittest import mock
 import numpy as np
 
 from kernelbook.core.errors import BackendError, KernelbookError
-from kernelbook.core.trace import SourceLine
 from kernelbook.devices import cuda_language
 from kernelbook.devices.cuda_language import (
     SCALAR_TYPES,
@@ -34,7 +32,6 @@ from kernelbook.devices.watching import add_time, timed
 
 _BLOCK_REGISTERS = 65536
 _THREAD_REGISTERS = 255
-_END_OF_REASON = re.compile(r'File "|During:|There (are|is) \d+ candidate')
 
 
 def compile_ptx(kernel: Any, *arguments: Any, capability: tuple[int, int] = (9, 0)) -> str:
@@ -199,21 +196,19 @@ def _failing(kernel: FunctionType) -> Iterator[None]:
 @contextmanager
 def _compiling(kernel: FunctionType) -> Iterator[None]:
     types = _numba_cuda().types
+    from numba.core.errors import NumbaError
+    from numba.cuda.core.errors import NumbaError as NumbaCudaError
+
     _load_compiler()
     try:
         # numba-cuda leaves bfloat16 off its list of what shared and local arrays may hold.
         with mock.patch.object(types, "number_domain", types.number_domain | {types.bfloat16}):
             yield
-    except Exception as error:
-        log = re.sub(r"\x1b\[\d+m", "", str(error))
-        places = re.findall(r'File "(.+)", line (\d+)', log)
-        if not places:  # not about the source
-            raise
-        said = (line.strip() for line in log.splitlines() if not line.startswith("Failed in"))
-        reason = " ".join(takewhile(lambda line: not _END_OF_REASON.match(line), said))
-        lines = [SourceLine(path, int(number), "") for path, number in places]
+    except (NumbaError, NumbaCudaError) as error:
+        log = re.sub(r"\x1b\[\d+m|Failed in cuda mode pipeline.*\n", "", str(error))
+        gist = re.split(r'File "|During:|There (?:are|is) \d+ candidate', log)[0]
         message = f"numba-cuda failed on {kernel.__name__}: {log}"
-        raise Refused(message, " ".join(reason.split()), lines) from None
+        raise Refused(message, " ".join(gist.split())) from None
 
 
 @cache

@@ -17,7 +17,7 @@ from kernelbook.core.trace import Recorder
 from kernelbook.devices import cuda_gpu
 from kernelbook.devices.compile_errors import Complaint, compile_error
 from kernelbook.devices.cuda_launch import Launch, Refused
-from kernelbook.devices.finding import current_device
+from kernelbook.devices.finding import Device, current_device
 from kernelbook.devices.launching import groups_for
 from kernelbook.devices.simulator import run as simulator
 from kernelbook.devices.watching import editable, guarded, note_tile, timed
@@ -54,7 +54,7 @@ Start = Callable[[Job], tuple[Array, ...]]
 def on_gpu(job: Job) -> tuple[Array, ...]:
     """The `cuda` backend. Returns the outputs."""
     job = _as_edited(job)
-    return guarded(_run, job, cuda_gpu.execute, current_device("cuda"))
+    return guarded(_run, job, _execute, current_device("cuda"))
 
 
 def in_simulator(job: Job, recorder: Recorder | None = None, **options: bool) -> tuple[Array, ...]:
@@ -79,10 +79,23 @@ def _run(job: Job, execute: Callable[..., None], *arguments: Any) -> tuple[Array
     try:
         execute(job.launch(), *arguments)
     except Refused as error:
-        ours = [line.number for line in error.lines if line.path == _path_of(job.source)]
-        complaints = [Complaint(number, 0, error.reason) for number in ours[:1]]
+        line, complaints = error.line, []
+        if line and line.path == _path_of(job.source):
+            complaints.append(Complaint(line.number, 0, error.reason))
         raise compile_error(job.source, str(error), complaints) from None
     return job.outputs
+
+
+def _execute(launch: Launch, device: Device) -> None:
+    try:
+        cuda_gpu.execute(launch, device)
+    except Refused as refusal:
+        try:  # numba-cuda often names no line, or a caller's, so ask the simulator for it
+            simulator.rehearse(launch)
+        except Refused as placed:
+            reason = f"{placed.reason}. numba-cuda says: {refusal.reason}"
+            raise Refused(str(refusal), reason, placed.line) from None
+        raise
 
 
 def _simulate(launch: Launch, statements: int, recorder: Recorder | None, options: dict) -> None:

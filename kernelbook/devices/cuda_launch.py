@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FunctionType
@@ -24,11 +24,11 @@ _LARGEST_BLOCK = (1024, 1024, 64)
 
 
 class Refused(InputError):
-    """A kernel that does not compile. `lines` go from the line at fault out to its callers."""
+    """A kernel that does not compile. `reason` is the gist of the message."""
 
-    def __init__(self, message: str, reason: str = "", lines: Sequence[SourceLine] = ()) -> None:
+    def __init__(self, message: str, reason: str = "", line: SourceLine | None = None) -> None:
         super().__init__(message)
-        self.reason, self.lines = reason, lines
+        self.reason, self.line = reason, line
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ def difference_map(check: KernelCheck) -> Cells:
     return Cells(
         "differences",
         gaps[np.ix_(rows, columns)],
-        title="Differences from the reference, with the first tile that differs outlined",
+        title="Differences from the reference (∞ for a NaN). The first wrong tile is outlined.",
         role="wrong",
         row_labels=[", ".join(map(str, place)) for place in places],
         column_labels=columns,

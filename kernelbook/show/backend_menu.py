@@ -91,4 +91,5 @@ def _checked(backend: str, call: Callable[..., Any], tolerance: float) -> list[l
         start = time.perf_counter()
         call(backend=backend)
         check = replace(check, kernel_seconds=time.perf_counter() - start)
-    return [[result_card(check)], *([] if check.passed else [[difference_map(check)]])]
+    card = result_card(check)
+    return [[card]] if check.passed else [[card], [difference_map(check)]]

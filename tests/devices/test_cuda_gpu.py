@@ -4,11 +4,14 @@ import math
 import re
 import subprocess
 import sys
+from dataclasses import replace
+from functools import cache
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
+import kernelbook as kb
 from kernelbook import KernelbookError
 from kernelbook.attention import warp
 from kernelbook.attention.problem import Problem
@@ -17,6 +20,7 @@ from kernelbook.devices import (
     compile_ptx,
     cuda,
     cuda_gpu,
+    finding,
     float16,
     float16_from_bits,
     float32,
@@ -26,6 +30,11 @@ from kernelbook.devices import (
     uint32,
 )
 from kernelbook.exercises import EXERCISES
+from kernelbook.quant.kernels.cuda import decode_job
+from kernelbook.quant.kernels.stored import format_and_bytes
+from tests.attention.oracle import gaussian
+from tests.delta.cases import random_inputs
+from tests.devices.pretend_nvidia import KERNEL_MILLISECONDS, PretendNvidia
 from tests.support import assert_close, missing
 
 TABLE = np.int8([-127, -104, -83, -65])
@@ -44,9 +53,7 @@ def float64_instructions(ptx):
     return re.findall(r"^\s*([a-z][\w.]*\.f64\S*)", ptx, re.MULTILINE)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "mask"), [(bfloat16, np.ones(70, bool)), (float16, None), (float32, np.zeros(70))]
-)
+@pytest.mark.parametrize(("dtype", "mask"), [(float16, np.ones(70, bool)), (float32, np.zeros(70))])
 def test_the_attention_kernel_compiles_with_no_float64(numba_cuda, dtype, mask):
     q = np.ones((1, 2, 70, 80), dtype)
     plan = warp.plan(Problem.of(q, q, q, mask=mask, causal=True), warp.WarpConfig())
@@ -54,8 +61,7 @@ def test_the_attention_kernel_compiles_with_no_float64(numba_cuda, dtype, mask):
     assert ".target sm_90" in ptx
     assert all(part in ptx for part in (".entry", "shfl.sync.bfly", "ld.shared", "ex2.approx"))
     assert len(re.findall(r"\bbar(?:rier)?\.sync", ptx)) >= 2
-    if dtype is not bfloat16:  # numba-cuda passes each bfloat16 to its casts through memory
-        assert "ld.local" not in ptx, "the query and accumulator must be in registers"
+    assert "ld.local" not in ptx, "the query and accumulator must be in registers"
     assert float64_instructions(ptx) == []
 
 
@@ -105,13 +111,80 @@ def test_a_compiler_error_names_the_kernel(numba_cuda):
         compile_ptx(broken, np.ones(1))
 
 
+def test_every_formats_decoder_compiles_with_no_float64(numba_cuda):
+    # One kernel calls all the `weight` functions, which is far quicker than a kernel for each.
+    floats = (format_and_bytes(np.zeros(1, dtype))[0] for dtype in (float32, float16, bfloat16))
+    jobs = [
+        decode_job(fmt, np.zeros((1, fmt.block_bytes), np.uint8))
+        for fmt in (*kb.quant.FORMATS.values(), *floats)
+    ]
+    source = jobs[0].source
+    for n, job in enumerate(jobs):
+        source += f"\ndef weight{n}" + re.search(r"(?s)def weight(.*?\n)\n", job.source)[1]
+    calls = (f"weight{n}(block, i, tables)" for n in range(len(jobs)))
+    source += f"\ndef weight(block, i, tables):\n    return {' + '.join(calls)}\n"
+    plan = replace(jobs[0], source=source, constants={"block_size": 256}).launch()
+    ptx = compile_ptx(plan.kernel, *plan.arguments.values())
+    assert all(part in ptx for part in (".target sm_90", "popc.b32", "cvt.f32.f16"))
+    assert float64_instructions(ptx) == []
+
+
+@pytest.fixture
+def nvidia(numba_cuda, monkeypatch):
+    if numba_cuda.is_available():
+        pytest.skip("the conformance tests use the real driver")
+    monkeypatch.setattr(finding, "_search", cache(finding._search.__wrapped__))
+    monkeypatch.setattr(finding, "_choices", {})
+    return PretendNvidia(monkeypatch)
+
+
+WEIGHTS = kb.quant.QuantTensor(np.arange(6 * 18, dtype=np.uint8).reshape(3, -1), "Q4_0")
+CALLS = {
+    "attention": (kb.attention.sdpa, *(x.astype(bfloat16) for x in gaussian())),
+    "delta": (kb.delta.gated_delta_rule, *random_inputs(tokens=2, heads=1, d=40).values()),
+    "decode": (WEIGHTS.dequantize,),
+    "matmul": (kb.quant.matmul, gaussian(size=64)[0][0, 0], WEIGHTS),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_each_kernel_links_and_launches_on_a_pretend_driver(nvidia, name):
+    check = kb.devices.check_kernel(*CALLS[name], backend="cuda")
+    assert (check.passed, check.device, check.kind) == (True, "First GPU", "hardware")
+    assert check.kernel_seconds == KERNEL_MILLISECONDS / 1000
+    assert min(check.transfer_seconds, check.compile_seconds) > 0
+    assert nvidia.cubins[-1].startswith(b"\x7fELF")
+    assert ".target sm_90" in nvidia.launches[-1].ptx
+    assert float64_instructions(nvidia.launches[-1].ptx) == []
+    if name == "delta":
+        assert "ld.local" not in nvidia.launches[-1].ptx, "the state must be in registers"
+
+
+def test_the_chosen_gpu_runs_it_and_sends_back_only_the_result(nvidia):
+    kb.devices.use_device("cuda", "second")
+    nvidia.copied_back.clear()
+    out = WEIGHTS.dequantize(backend="cuda")
+    assert np.array_equal(out, WEIGHTS.dequantize(backend="reference"))
+    assert (nvidia.launches[-1].gpu, nvidia.copied_back) == ("Second GPU", [out.nbytes])
+    assert nvidia.stack == []
+
+
+def test_numba_cudas_complaint_about_an_edit_quotes_the_line(nvidia, monkeypatch):
+    monkeypatch.setattr("kernelbook.devices.watching.call_in_child", finding.call_in_child)
+    source = kb.devices.kernel_source(WEIGHTS.dequantize, backend="cuda")
+    edit = source.replace("block[byte])", "block[0.5])")
+    quoted = r"Line \d+: .*integer.*numba-cuda says: .*getitem.*\n +word = int64\(block\[0.5\]\)$"
+    with pytest.raises(kb.devices.CompileError, match=quoted):
+        kb.devices.check_kernel(WEIGHTS.dequantize, backend="cuda", source=edit)
+
+
 def test_launch_runs_on_a_gpu_or_says_that_there_is_none(numba_cuda):
     out = np.zeros((1, 4), np.float32)
     if numba_cuda.is_available():
         launch(decode, 1, 4, DECODE_INPUT, out)
         assert_close(out, DECODED)
     else:
-        with pytest.raises(KernelbookError, match="cuda backend is absent.*NVIDIA GPU"):
+        with pytest.raises(KernelbookError, match=r"cuda backend is absent.*NVIDIA GPU"):
             launch(decode, 1, 4, DECODE_INPUT, out)
 
 

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -33,8 +30,11 @@ def menu_of(call):
 
 
 @pytest.mark.parametrize(("name", "chosen"), MAIN_VIEWS.items())
-def test_every_main_view_checks_its_own_inputs(name, chosen):
-    view = getattr(kb.show, name)()
+def test_every_main_view_checks_its_own_inputs_but_not_on_opening(monkeypatch, name, chosen):
+    monkeypatch.setattr(finding, "_search", lambda _: pytest.fail("It looked for devices."))
+    with monkeypatch.context() as opening:
+        opening.setattr(backend_menu, "check_kernel", lambda *a, **k: pytest.fail("It ran."))
+        view = getattr(kb.show, name)()
     assert not {"reference", "cuda", "webgpu", "riscv"} & set(view.controls["backend"].options)
     steps = len(view.scene.frames)
     shown = card(view.set(backend=chosen.upper()))
@@ -44,17 +44,6 @@ def test_every_main_view_checks_its_own_inputs(name, chosen):
     assert shown.times["kernel"] > 0
     assert shown.times["transfers"] is None
     assert len(view.scene.frames) == steps
-
-
-def test_opening_a_view_starts_no_process_and_loads_no_device_package():
-    script = (
-        "import sys, kernelbook as kb\n"
-        "from kernelbook.devices import finding\n"
-        f"for name in {list(MAIN_VIEWS)}: getattr(kb.show, name)()\n"
-        "assert finding._search.cache_info().misses == 0\n"
-        "assert not {'numba_cuda', 'numba.cuda', 'wgpu', 'pyopencl'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_the_backend_gets_the_flipped_block(monkeypatch):

@@ -57,7 +57,7 @@ class Evaluator(ABC):
         self.machine = machine
         self.source = source
         self.widenings = widenings
-        self._constants: dict[ast.expr, Any] = {}
+        self._constants = machine.constants.setdefault(source, {})
 
     @abstractmethod
     def invoke(self, function: FunctionType, active: Active, arguments: list, options: dict) -> Any:

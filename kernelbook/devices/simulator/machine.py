@@ -40,6 +40,7 @@ class Machine:
         self.numbers = (blocks.start + self.block_of) * launch.block_threads + self.thread_of
         self.registers = self._registers(blocks.start)
         self.buffers: dict[Any, Buffer] = {}
+        self.constants: dict[Any, dict] = {}  # for each function, its literals and outer names
         self.shared_bytes = launch.shared_bytes
         self.races = RaceDetector()
         self.line = SourceLine("", 0, "")

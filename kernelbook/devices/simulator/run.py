@@ -81,10 +81,8 @@ def execute(
             f"{threads:,} lanes. Try the kernel on a smaller problem."
         )
     journal = Journal(recorder, most_statements)
-    sources = {launch.kernel: Source(launch.kernel)}
+    sources = rehearse(launch)
     with contiguous(launch.arguments) as arguments, np.errstate(all="ignore"):
-        rehearsal = Journal(Recorder(keep_steps=False), MOST_STATEMENTS)
-        _run_blocks(Machine(launch, range(0), rehearsal), sources, arguments, False)
         blocks = range(launch.blocks)[only_blocks]
         batch = 1 if warp_by_warp else blocks_at_once(launch.block_warps)
         try:
@@ -98,6 +96,15 @@ def execute(
     if check and run.faults:
         raise KernelFault(run.faults, run)
     return run
+
+
+def rehearse(launch: Launch) -> Sources:
+    """Take every branch with no threads, to learn each variable's type and what cannot run."""
+    sources = {launch.kernel: Source(launch.kernel)}
+    journal = Journal(Recorder(keep_steps=False), MOST_STATEMENTS)
+    with contiguous(launch.arguments) as arguments, np.errstate(all="ignore"):
+        _run_blocks(Machine(launch, range(0), journal), sources, arguments, False)
+    return sources
 
 
 def blocks_at_once(block_warps: int) -> int:
@@ -121,7 +128,7 @@ def _run_blocks(machine: Machine, sources: Sources, arguments: dict, warp_by_war
     except Unsupported as reason:
         message = f"{reason}.\n  At {quote(machine.line)}"
         if machine.rehearsing:
-            raise Refused(message, str(reason), [machine.line]) from None
+            raise Refused(message, str(reason), machine.line) from None
         raise InputError(message) from None
     finally:
         machine.report_races()

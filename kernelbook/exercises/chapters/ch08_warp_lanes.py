@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kernelbook.attention.kernels.cuda_warp import warp_sum
 from kernelbook.core.arrays import Array
 from kernelbook.devices import cuda, float32
+from kernelbook.devices.cuda_language import warp_sum
 from kernelbook.exercises.chapters.ch08_harness import (
     IMPORTS,
     WARP_SUM,

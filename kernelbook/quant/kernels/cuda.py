@@ -17,11 +17,11 @@ from kernelbook.quant.kernels.stored import format_and_bytes
 from kernelbook.quant.multiply.reference import round_to_int8
 from kernelbook.quant.tensor import QuantTensor
 
-THREADS = 256
-ROWS, COLUMNS = 4, 4
+THREADS = 256  # in a block that decodes
+ROWS, WARPS = 4, 4  # of x, and in a block, when multiplying
 
 # Integers are 64 bits wide, as numba makes them. Every float is cast, or it would be a float64.
-PYTHON = {
+_PYTHON = {
     "let": "{0} = {1}",
     "return": "return {0}",
     "int": "{0}",
@@ -76,23 +76,23 @@ def decode_job(fmt: Format, blocks: Bytes) -> Job:
 
 def matmul_job(x: Floats, fmt: Format, w: Bytes) -> Job:
     written, rows = _written(fmt), ROWS if len(x) > 1 else 1
-    trips = groups_for(x.shape[1], WARP_SIZE)
+    trips = groups_for(x.shape[1], WARPS * WARP_SIZE)
     return Job(
         source=written.source,
         builder="build_matmul",
-        constants={"block_size": fmt.block_size, "rows": rows},
-        grid=(groups_for(len(x), rows) * groups_for(len(w), COLUMNS),),
-        block=(WARP_SIZE, COLUMNS),
+        constants={"block_size": fmt.block_size, "rows": rows, "warps": WARPS},
+        grid=(groups_for(len(x), rows) * len(w),),
+        block=(WARPS * WARP_SIZE,),
         inputs=(x, w.reshape(len(w), -1, fmt.block_bytes), written.tables),
         outputs=(unwritten(len(x), len(w)),),
-        tile=(rows, COLUMNS),
-        statements=12 + 28 * rows + trips * (4 + 3 * rows + written.statements),
+        tile=(rows, 1),
+        statements=24 + 28 * rows + trips * (4 + 3 * rows + written.statements),
     )
 
 
 @lru_cache(maxsize=128)
 def _written(fmt: Format) -> _Written:
-    decoder = write_decoder(fmt, PYTHON)
+    decoder = write_decoder(fmt, _PYTHON)
     lines = [
         f"# Weight i of a block of {printable(fmt.name)}, from its description.",
         *decoder.lines,

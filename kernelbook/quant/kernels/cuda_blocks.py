@@ -31,28 +31,33 @@ def build_decode(block_size: int) -> Callable:
     return decode
 
 
-def build_matmul(block_size: int, rows: int) -> Callable:
-    """out = x @ w.T. A warp decodes one row of w, and uses each weight for `rows` rows of x."""
+def build_matmul(block_size: int, rows: int, warps: int) -> Callable:
+    """out = x @ w.T. A block decodes one row of w, and uses each weight for `rows` rows of x."""
 
     def matmul(x: Any, w: Any, tables: Any, out: Any) -> None:
-        lane, columns = cuda.threadIdx.x, cuda.blockDim.y
-        row_tile, column_tile = divmod(cuda.blockIdx.x, (len(w) + columns - 1) // columns)
-        first_row, column = row_tile * rows, column_tile * columns + cuda.threadIdx.y
-        if column >= len(w):  # the whole warp leaves, so no shuffle waits for it
-            return
+        thread, column = cuda.threadIdx.x, cuda.blockIdx.x % len(w)
+        first_row = cuda.blockIdx.x // len(w) * rows
 
         sums = cuda.local.array(rows, float32)
         for r in range(rows):
             sums[r] = 0
-        for k in range(lane, x.shape[1], WARP_SIZE):
+        for k in range(thread, x.shape[1], warps * WARP_SIZE):
             value = weight(w[column, k // block_size], k % block_size, tables)
             for r in range(rows):
                 if first_row + r < len(x):
                     sums[r] += value * x[first_row + r, k]
 
+        # Lanes meet by shuffles, and warps in shared memory.
+        of_warps = cuda.shared.array((rows, warps), float32)
         for r in range(rows):
             total = warp_sum(sums[r])
-            if lane == 0 and first_row + r < len(x):
-                out[first_row + r, column] = total
+            if cuda.laneid == 0:
+                of_warps[r, thread // WARP_SIZE] = total
+        cuda.syncthreads()
+        if thread < rows and first_row + thread < len(x):
+            total = float32(0)
+            for warp in range(warps):
+                total += of_warps[thread, warp]
+            out[first_row + thread, column] = total
 
     return matmul
