@@ -9,6 +9,7 @@ from kernelbook.attention.tiled.dropout import philox
 from kernelbook.attention.tiled.quantized import encode
 from kernelbook.core.compare import max_error
 from tests.attention.oracle import attend, gaussian, weights_and_lse
+from tests.attention.test_tiled import SCHEDULING
 from tests.support import assert_close, assert_same_bits
 
 
@@ -61,6 +62,22 @@ def test_without_inf_as_zero_only_a_masked_first_tile_gives_nan():
     assert np.isnan(output(arrays, mask=late, inf_as_zero=False)).all()
     out = output(arrays, mask=~late, inf_as_zero=False)
     assert_close(out, attend(*arrays, mask=~late)[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("causal", [None, "bottom_right"])
+@pytest.mark.parametrize(
+    "switch",
+    [*SCHEDULING, "fold_scale", "tail_mask", "inf_as_zero", "zero_lse", "round_to_input"],
+)
+def test_a_switch_whose_case_does_not_arise_leaves_the_answer_as_the_maximum_rises(switch, causal):
+    """The keys fill their tiles, every query sees key 0, and the inputs are float32."""
+    arrays = kb.attention.example("rising", queries=5, keys=12, head_size=4)
+    expected = attend(*arrays, causal=causal)
+    for value in (False, True):
+        for got, right in zip(
+            trace(arrays, causal=causal, **{switch: value}).result, expected, strict=True
+        ):
+            assert_close(got, right, atol=1e-5)
 
 
 def test_without_the_atomic_maximum_each_band_has_its_own_unit():

@@ -79,8 +79,8 @@ class WorkGroup(Schedule):
         self.note("maxima", own=self.maxima, shared=self.local.maxima)
 
     def exponentiate(self, scores: Floats) -> Floats:
-        if self.config.atomic_max:
-            self.maxima = np.broadcast_to(self.local.maxima, self.maxima.shape)
+        if self.config.atomic_max:  # a copy, since the next tile changes local memory
+            self.maxima = np.tile(self.local.maxima, (len(self.maxima), 1))
         if self.config.inf_as_zero:  # -inf - -inf is NaN, but -inf - LOWEST is -inf
             self.maxima = np.where(np.isfinite(self.maxima), self.maxima, LOWEST)
         bands = self.launch.scale.exp(self._bands(scores) - self.maxima[:, None])
