@@ -63,7 +63,8 @@ def diagnosis_scene(found: Diagnosis, block: int) -> Scene:
     marked = np.isin(np.arange(8 * fmt.block_bytes), found.suspect_bits)
     bits = replace(
         diagram.bits(),
-        title="Stored bytes" + " (red: bits that only wrong weights read)" * bool(marked.any()),
+        title="Stored bytes"
+        + " (coloured: bits that only wrong weights read)" * bool(marked.any()),
         roles=np.where(marked, "wrong", "idle").tolist(),
         opacity=np.where(marked, 0.45, 0.15),
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kernelbook.core.arrays import Array
-from kernelbook.core.compare import errors, mismatches
+from kernelbook.core.compare import mismatches
 from kernelbook.core.trace import Step
 from kernelbook.files.samples import sample
 from kernelbook.quant import FORMATS, Format, QuantTensor
@@ -22,7 +22,7 @@ from kernelbook.show.view import View
 from kernelbook.show.workbench.blocks import MODEL_FOOTER, block_request
 
 _ROUNDINGS = {
-    "none": "works in float32 and rounds once",
+    "none": "works in fp32 and rounds once",
     "scales": "rounds the sub-block's scales to fp16",
     "all": "rounds every step to fp16",
 }
@@ -69,7 +69,7 @@ def _draw_rounding(ui: Controls, request: BlockRequest) -> Scene:
             ),
         ]
 
-    worst = int(errors(shader, once).argmax())
+    worst = int(np.abs(apart).argmax())
     how = (
         "rounds its scale to fp16 first"
         if config.native_fp4
@@ -78,7 +78,7 @@ def _draw_rounding(ui: Controls, request: BlockRequest) -> Scene:
     caption = (
         f"This function {how}. {differs.sum()} of {fmt.block_size} weights differ from the CPU's"
     )
-    caption += " result rounded once. Point at one to see the step where they part."
+    caption += " result rounded once. Point at one to see where the two part."
     steps = diagram.weights(
         apart,
         title="Shader minus CPU, in fp16 steps",
@@ -161,7 +161,12 @@ def _draw_tiles(ui: Controls, first: Any) -> Scene:
     return Scene(
         f"{fmt.name}: decoding inside the multiply",
         frames,
-        legend={"current": "being decoded", "idle": "still packed, or used and thrown away"},
+        legend={
+            "current": "being decoded",
+            "idle": "still packed, or used and thrown away",
+            "positive": "positive",
+            "negative": "negative",
+        },
         footer=f"A corner of SmolLM2's ffn_down, in tiles smaller than a GPU's. {MODEL_FOOTER}",
     )
 
@@ -171,7 +176,7 @@ def _tile_caption(step: Step, config: ShaderConfig, cache: Cells | None, refille
     filling = f"{calls} calls fill the tile at row {step['row']}, column {step['column']}"
     if refilled:
         return f"New blocks: between two barriers, threads decode their scales. Then {filling}."
-    scales = "read their scales from the cache" if cache else "each decode their scales afresh"
+    scales = "read their scales from the cache" if cache else "each decodes its scales afresh"
     return f"{filling}, and {scales}."
 
 
@@ -197,7 +202,7 @@ def _tile_values(step: Step) -> Cells:
     return Cells(
         "tile",
         step["weights"],
-        title="The only decoded weights that exist (blue: positive, red: negative)",
+        title="The only decoded weights that exist",
         shade="signed",
         texts=False,
         row_labels=range(step["row"], step["row"] + _TILE["tile_rows"]),

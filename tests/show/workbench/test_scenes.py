@@ -75,3 +75,9 @@ def test_a_saved_chart_needs_no_network(browser, tmp_path):
     page.locator(".scatterlayer .point").first.wait_for()
     assert page.locator(".annotation-text").all_text_contents() == ["Q4_0", "<b>x", "Q8_0"]
     page.context.close()
+
+
+def test_the_rounding_view_opens_on_the_weight_that_is_most_steps_off():
+    frame = kb.show.shader_rounding(format="Q5_K").scene.frames[0]
+    steps = np.abs(np.ravel(frame.panel("weights").values))
+    assert steps[frame.lit["weights"]] == steps.max() > 100
