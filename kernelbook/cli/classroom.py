@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
@@ -67,5 +68,5 @@ def with_progress(items: Iterable[T], total: int, unit: str) -> Iterable[T]:
     """A bar on standard error. Into a log, it is redrawn only now and then."""
     from tqdm import tqdm
 
-    seconds = 0.1 if click.get_text_stream("stderr").isatty() else 10
+    seconds = 0.1 if sys.stderr.isatty() else 10
     return tqdm(items, total=total, unit=unit, mininterval=seconds, maxinterval=60)

@@ -26,7 +26,7 @@ class Chapter:
         return re.sub(r"^#\s*\d+\W+", "", heading)
 
     def read(self) -> Any:
-        return nbformat.read(self.path, as_version=4)
+        return nbformat.v4.reads(self.path.read_text("utf-8"))
 
 
 def all_chapters() -> list[Chapter]:

@@ -68,7 +68,7 @@ def check(name: str | Exercise, function: Function, *, seed: int = 0) -> Result:
     lines.append(
         f"It fails {len(failures)} of {len(cases)} cases. The smallest is {first.case.label}:"
     )
-    lines += [f"    {_arguments(exercise, first.case)}", first.found.words]
+    lines += filter(None, [_arguments(exercise, first.case), first.found.words])
     return Result(exercise.name, "failed", "\n".join(lines), mistake, _picture(exercise, first))
 
 
@@ -191,8 +191,10 @@ def _advice(exercise: Exercise, mistake: str | None) -> str:
 def _arguments(exercise: Exercise, case: Case) -> str:
     names = list(inspect.signature(exercise.solution).parameters)
     if len(names) < len(case.arguments) or exercise.run is not Exercise.run:
-        return ", ".join(map(brief, case.arguments))
-    return ", ".join(
+        # A lone number with no name says less than the case's label does.
+        is_bare = len(case.arguments) == 1 and isinstance(case.arguments[0], int)
+        return "" if is_bare else "    " + ", ".join(map(brief, case.arguments))
+    return "    " + ", ".join(
         f"{name} = {brief(value)}" for name, value in zip(names, case.arguments, strict=False)
     )
 

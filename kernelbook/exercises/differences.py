@@ -78,11 +78,18 @@ def _array_difference(
     if not wrong.any():
         return None
     first = tuple(np.argwhere(wrong)[0].tolist())
-    values = f"expected {float(expected[first]):.8g}, got {float(got[first]):.8g}."
+    values = f"expected {_number(expected[first])}, got {_number(got[first])}."
     if not first:
         return Difference(f"For {what}: {values}", expected, got, wrong)
     where = f"{wrong.sum()} of the {wrong.size} values in {what} differ. At {list(first)}"
     return Difference(f"{where}: {values}", expected, got, wrong)
+
+
+def _number(value: Any) -> str:
+    """A large integer is probably packed fields, which hexadecimal shows."""
+    if isinstance(value, np.integer):
+        return f"{value} ({int(value):#x})" if value > 255 else str(value)
+    return f"{float(value):.8g}"
 
 
 def brief(value: Any) -> str:
@@ -118,7 +125,7 @@ def side_by_side(found: Difference) -> Scene | None:
     links = [
         Link(
             {"expected": [n], "got": [n]},
-            note=f"Expected {float(right):.8g}, got {float(yours):.8g}.",
+            note=f"Expected {_number(right)}, got {_number(yours)}.",
         )
         for n, (right, yours) in enumerate(zip(expected.flat, got.flat, strict=True))
     ]

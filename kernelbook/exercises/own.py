@@ -17,6 +17,18 @@ _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,49}")
 def load(path: str | os.PathLike[str]) -> dict[str, Exercise]:
     """Run a Python file, and return the exercises that it defines, by name."""
     file = Path(path).absolute()
+    exercises: dict[str, Exercise] = {}
+    for exercise in defined_in(file):
+        if fault := _fault(exercise, [*EXERCISES, *exercises]):
+            raise InputError(f"{file.name}: the exercise {exercise.name!r} {fault}.")
+        exercises[exercise.name] = exercise
+    if not exercises:
+        raise InputError(f"{file.name} defines no exercise. Write: NAME = Exercise(...)")
+    return exercises
+
+
+def defined_in(file: Path) -> list[Exercise]:
+    """Unchecked, which spares importing the whole book to compare names."""
     if not file.is_file():
         raise FileError(f"There is no file of exercises at {file}.")
     try:
@@ -26,14 +38,7 @@ def load(path: str | os.PathLike[str]) -> dict[str, Exercise]:
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(file)]
         where = file.name + "".join(lines[-1:])
         raise InputError(f"{where}: {type(error).__name__}: {error}") from error
-    exercises: dict[str, Exercise] = {}
-    for exercise in dict.fromkeys(value for value in defined if isinstance(value, Exercise)):
-        if fault := _fault(exercise, [*EXERCISES, *exercises]):
-            raise InputError(f"{file.name}: the exercise {exercise.name!r} {fault}.")
-        exercises[exercise.name] = exercise
-    if not exercises:
-        raise InputError(f"{file.name} defines no exercise. Write: NAME = Exercise(...)")
-    return exercises
+    return list(dict.fromkeys(value for value in defined if isinstance(value, Exercise)))
 
 
 def _fault(exercise: Exercise, taken: list[str]) -> str | None:

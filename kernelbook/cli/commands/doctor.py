@@ -20,7 +20,10 @@ _FEATURES = {
 
 
 @click.command()
-def command() -> None:
+@click.option(
+    "--compile", "ahead", is_flag=True, help="Compile every kernel now, so that no lesson waits."
+)
+def command(ahead: bool) -> None:
     """Report versions, CPU features, backends and optional extras.
 
     The exit status is 1 if something that the book requires is missing.
@@ -43,6 +46,10 @@ def command() -> None:
         raise click.ClickException(f"The book needs more packages. Run: {_install(lacking)}")
     if not compiles:
         raise click.ClickException("The book needs the numba backend.")
+    if ahead:
+        from kernelbook.cli.compiling import compile_everything
+
+        compile_everything()
     click.echo("\nThe book is ready: run `kernelbook lab`.")
 
 

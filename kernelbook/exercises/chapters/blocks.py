@@ -69,7 +69,8 @@ def block_scene(name: str, block: Bytes, got: Any, expected: Any, caption: str =
         [Text("notes", diagram.arithmetic(first))],
         [diagram.weights(yours, title="Your weights (red: wrong)", role=roles, shade="flat")],
     ]
-    caption += f"You made weight {first} {yours[first]:.5g}. Point at any weight for the right sum."
+    caption += f"Your weight {first} is {yours[first]:.5g}, not {expected[first]:.5g}. "
+    caption += "Point at any weight for the right sum."
     frame = Frame(caption, rows, lit=diagram.lit_by(first))
     return Scene(diagram.title, [frame], links=diagram.links(), legend=diagram.legend)
 

@@ -154,6 +154,14 @@ def signs_a_byte_apart(block: Bytes, grid: Array) -> Array:
     return repacked("IQ2_XXS", block, signs=lambda _: sign_bytes & 127)
 
 
+def eighth_sign_forgotten(block: Bytes, grid: Array) -> Array:
+    """Every eighth weight of yours is positive. Its sign is not stored: it is whatever makes the
+    number of minuses even, as in eight_signs."""
+    weights = decode_iq2_xxs(block, grid)
+    weights[7::8] = np.copysign(weights[7::8], block[:2].view(np.float16)[0])
+    return weights
+
+
 def _iq2_xxs_cases(rng: np.random.Generator) -> Iterator[Case]:
     for case in block_cases("IQ2_XXS")(rng):
         yield Case(case.label, (*case.arguments, IQ2_XXS_GRID.values.astype(int)))
@@ -181,7 +189,7 @@ DECODE_IQ2_XXS = Exercise(
     cases=_iq2_xxs_cases,
     oracle=lambda block, grid: decoded("IQ2_XXS", block),
     rtol=RTOL,
-    mistakes=by_name(half_step_forgotten, signs_a_byte_apart),
+    mistakes=by_name(half_step_forgotten, signs_a_byte_apart, eighth_sign_forgotten),
     picture=lambda case, expected, got: block_scene("IQ2_XXS", case.arguments[0], got, expected),
 )
 

@@ -21,7 +21,7 @@ from kernelbook.exercises.exercise import Case, Exercise, Function
 
 
 def warp_max(value: Any) -> Any:
-    """A device function: the largest `value` in this warp, returned to every lane."""
+    """Called from a kernel: the largest `value` in this warp, returned to every lane."""
     for distance in (16, 8, 4, 2, 1):
         value = max(value, cuda.shfl_xor_sync(0xFFFFFFFF, value, distance))
     return value

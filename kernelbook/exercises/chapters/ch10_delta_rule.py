@@ -87,7 +87,8 @@ DELTA_STEP = Exercise(
     title="one step of the delta rule",
     task="""
         Take one head through one token: decay the state by `exp(g)`, write `beta` times the
-        error at key `k`, and read with `q`. Return the output and the new state.
+        error at key `k`, then read with `q` and divide by the square root of the head size.
+        Return the output and the new state.
     """,
     hints=[
         "The order is decay, predict, error, write, read. Each is one short line.",

@@ -82,6 +82,9 @@ TILE_SUMS = Exercise(
         `a` and `b` are the codes of one packed record each, without the scales. Compute the tile's
         integer sums with exactly 16 calls of `vmadot(sums, rows, columns)`. It takes `[4, 4]` sums
         and two registers of 32 signed bytes, and returns the new sums. Code `u` stands for `u - 8`.
+
+        A register holds eight values of K for each of four rows, or of four columns. `a` is four
+        such registers in order of K, and `b` is laid out as in `repack_panel`.
     """,
     hints=[
         "Each 32 bytes of `a` are one operand, ready to use. Each 32 bytes of `b` make two.",
@@ -153,6 +156,7 @@ STORE_TWO_ROWS = Exercise(
         `v24` holds four float32 results of row 0, then four of row 1. Store them in the first four
         columns of each row of `C`, and touch nothing else. You have `m.vsetvli(sew, grouping)`,
         `m.vmv_s_x(0, bits)` to set the mask, and `m.vse(24, ("C", byte), masked=...)`.
+        `sew` is a lane's width in bits, and `grouping` is a string such as `"m1"`.
     """,
     hints=[
         "Row 0 needs no mask: only a vl of 4.",

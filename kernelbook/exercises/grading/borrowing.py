@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from kernelbook.exercises.exercise import Exercise
@@ -20,8 +20,9 @@ def flags(answer: Answer, modules: Mapping[str, str]) -> list[str]:
     """What an instructor should look at. `modules` are the student's own Python files."""
     solution = statements_of(answer.exercise.solution_source)
     statements = [*answer.statements, *_imported(answer.statements, modules)]
-    borrowed = sorted(_library_names(statements) - _library_names(solution))
-    found = [f"uses {name}" for name in borrowed if not _HARMLESS.match(name)]
+    name = answer.exercise.function_name
+    borrowed = sorted(_library_names(statements, name) - _library_names(solution, name))
+    found = [f"uses {each}" for each in borrowed if not _HARMLESS.match(each)]
     ours = body_of(solution[-1].node)
     is_distinctive = len("".join(ours)) >= _SHORTEST_COPY
     # Every right repair of given code looks like ours.
@@ -48,11 +49,10 @@ def _imports(statements: Iterable[Statement]) -> Iterator[tuple[str, str]]:
                 yield (alias.asname, alias.name) if alias.asname else (package, package)
 
 
-def _library_names(statements: Iterable[Statement]) -> set[str]:
+def _library_names(statements: Sequence[Statement], function_name: str) -> set[str]:
     """The full names that these statements reach, as in "kernelbook.quant.QuantTensor"."""
-    statements = list(statements)
     imports = [("kb", "kernelbook"), *_imports(statements)]
-    names = {target for name, target in imports if name == "*"}
+    names = {target for name, target in imports if name in ("*", function_name)}
     for statement in statements:
         for spelling in _dotted(statement.node):
             first, dot, rest = spelling.partition(".")

@@ -16,7 +16,8 @@ import numpy as np
 
 import kernelbook
 from kernelbook.core.names import printable
-from kernelbook.exercises import EXERCISES, Exercise, check, load
+from kernelbook.exercises import EXERCISES, Exercise, check
+from kernelbook.exercises.own import defined_in
 from kernelbook.show.scene.layout import lay_out
 
 _LONGEST_MESSAGE = 4000
@@ -27,7 +28,7 @@ Report = Callable[..., None]
 
 def serve() -> NoReturn:
     job = json.loads(Path(sys.argv[1]).read_bytes())
-    own = load(job["own_file"]) if job["own_file"] else {}
+    own = {each.name: each for each in defined_in(Path(job["own_file"]))} if job["own_file"] else {}
     exercises = [own.get(task["exercise"]) or EXERCISES[task["exercise"]] for task in job["tasks"]]
     sys.path.append(str(Path.cwd()))
     with Path(sys.argv[2]).open("ab", buffering=0) as events:

@@ -1,0 +1,84 @@
+"""Compiling every kernel ahead of a lesson, by running each operation once on a small input."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from itertools import product
+
+import click
+import numpy as np
+
+from kernelbook import attention, delta, ime, quant
+from kernelbook.cli.classroom import with_progress
+from kernelbook.core import paths
+from kernelbook.core.errors import FileError
+from kernelbook.core.names import printable
+from kernelbook.jit import limits
+from kernelbook.jit.compiler import Kernel
+from kernelbook.llm import pointwise
+from kernelbook.quant.multiply import ladder
+from kernelbook.quant.multiply.dispatch import ACTIVATIONS
+from kernelbook.show.speed.tile_view import HEIGHTS, REGISTERS
+
+_X = np.linspace(-1, 1, 16 * 256, dtype=np.float32).reshape(16, 256)
+
+
+def compile_everything() -> None:
+    folder = paths.cache_folder()
+    # If the folder cannot be written, each call makes a temporary one of its own.
+    if folder != paths.cache_folder.__wrapped__():
+        raise FileError(
+            "The cache folder cannot be written, so compiled code would not be kept. "
+            "Set KERNELBOOK_CACHE to another folder."
+        )
+    steps: list[Callable[[], object]] = [partial(_format, name) for name in quant.FORMATS]
+    steps += [_float_weights, _attention, _delta, _ime, _fonts]
+    steps += [kernel.compile for kernel in _other_kernels()]
+    click.echo(f"\nCompiling into {printable(folder)}")
+    for step in with_progress(steps, len(steps), "step"):
+        step()
+
+
+def _format(name: str) -> None:
+    w = quant.quantize(_X, name)
+    w.dequantize()
+    _multiply(w)
+
+
+def _float_weights() -> None:
+    from ml_dtypes import bfloat16
+
+    for dtype in (np.float32, np.float16, bfloat16):
+        _multiply(_X.astype(dtype))
+
+
+def _multiply(w: object) -> None:
+    for activations in ACTIVATIONS:
+        quant.matmul(_X, w, activations=activations)
+
+
+def _attention() -> None:
+    keys = _X.reshape(1, 1, -1, 32)
+    for queries in (keys[:, :, :1], keys):  # decoding and prefill have a kernel each
+        attention.sdpa(queries, keys, keys)
+
+
+def _delta() -> None:
+    x, gates = _X.reshape(1, -1, 1, 32) / 8, np.zeros((1, _X.size // 32, 1), np.float32)
+    delta.gated_delta_rule(x, x, x, gates, gates)
+
+
+def _ime() -> None:
+    ime.gemm(_X, quant.quantize(_X, "Q4_0"))
+
+
+def _other_kernels() -> list[Kernel]:
+    """Those of the language model, and those that chapter 14 times."""
+    values = (value for module in (pointwise, limits, ladder) for value in vars(module).values())
+    tiles = [ladder.tile_kernel(*tile) for tile in product(HEIGHTS, REGISTERS)]
+    return [value for value in values if isinstance(value, Kernel)] + tiles
+
+
+def _fonts() -> None:
+    """matplotlib lists the machine's fonts the first time that it is imported."""
+    import_module("matplotlib.font_manager")

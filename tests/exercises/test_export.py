@@ -1,0 +1,104 @@
+import nbformat
+import plotly.graph_objects as go
+import pytest
+from nbformat import v4
+
+from kernelbook.core import paths
+from kernelbook.exercises.book import choose_chapters
+from kernelbook.exercises.cells import role_of
+from kernelbook.exercises.publishing.outputs import outputs_as_html
+from kernelbook.exercises.publishing.prose import as_html
+from kernelbook.exercises.publishing.site import site_files
+from tests.browser import Picture
+from tests.exercises.classroom import kernelbook
+
+CHAPTER = "10_the_delta_rule_as_a_memory"
+pytestmark = pytest.mark.xdist_group("browser")
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """A real chapter as far as its first exercise, and one that fails."""
+    book, site = tmp_path_factory.mktemp("book"), tmp_path_factory.mktemp("site")
+    chapter = choose_chapters("10")[0].read()
+    first_check = [role_of(cell)[1] for cell in chapter.cells].index("check")
+    del chapter.cells[first_check + 1 :]
+    nbformat.write(chapter, book / f"{CHAPTER}.ipynb")
+    cells = [v4.new_markdown_cell("# 02 · Broken"), v4.new_code_cell("1 / 0")]
+    nbformat.write(v4.new_notebook(cells=cells), book / "02_broken.ipynb")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(paths, "NOTEBOOKS", book)
+        return site, kernelbook("export", site, "--jobs", 1)
+
+
+@pytest.fixture
+def page(browser):
+    """A page with no network. It must not ask for any, or raise an error."""
+    context = browser.new_context(offline=True, viewport={"width": 1000, "height": 1400})
+    page, faults = context.new_page(), []
+    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url))
+    page.on("requestfailed", lambda request: faults.append(request.url))
+    page.on("pageerror", faults.append)
+    yield page
+    context.close()
+    assert faults == []
+
+
+def test_a_chapter_that_fails_is_named_and_the_rest_are_written(exported):
+    site, result = exported
+    assert result.exit_code == 1
+    assert "Chapter 02 did not run: ZeroDivisionError" in result.output
+    assert sorted(path.name for path in site.iterdir()) == [f"{CHAPTER}.html", "index.html"]
+
+
+def test_a_chapter_works_with_no_server_or_network(exported, page):
+    page.goto((exported[0] / "index.html").as_uri())
+    page.get_by_role("link", name="10 · The delta rule as a memory").click()
+    assert page.locator(".maths math").first.bounding_box()["height"] > 10
+    assert page.locator("a[href$='.ipynb']").count() == 0
+    assert "VBox" not in page.inner_text("main")
+    controls = page.locator(".kb-frozen button, .needs-python button").all()
+    assert controls
+    assert all(control.is_disabled() for control in controls)
+
+    picture = Picture(page.locator(".kb-still").first).ready()
+    first_caption = picture.text("caption")
+    assert (picture.step(2).frame, picture.text("caption") == first_caption) == (2, False)
+    picture.hover("state", 5)
+    assert 5 in picture.lit("state")
+
+    page.get_by_text("A worked solution").first.click()
+    assert "return" in page.locator("details[open] pre").inner_text()
+
+
+def test_a_chart_is_drawn_from_a_local_script(page, tmp_path):
+    chart = {"application/vnd.plotly.v1+json": go.Figure(go.Scatter(y=[1, 3, 2])).to_dict()}
+    cell = v4.new_code_cell("chart", outputs=[v4.new_output("display_data", chart)])
+    [chapter] = choose_chapters("10")
+    for name, content in site_files({chapter: v4.new_notebook(cells=[cell])}):
+        (tmp_path / name).write_bytes(content)
+    page.goto((tmp_path / f"{CHAPTER}.html").as_uri())
+    page.wait_for_selector(".scatterlayer .point")
+    assert page.locator(".scatterlayer .point").count() == 3
+
+
+def test_all_the_books_maths_is_typeset():
+    for chapter in choose_chapters("all"):
+        for cell in chapter.read().cells:
+            if cell.cell_type == "markdown" and "$" in cell.source:
+                html = as_html(cell.source, ())
+                assert "$" not in html or "$" in "".join(cell.source.split("`")[1::2])
+                assert "<mi>\\" not in html, "a command that the converter does not know"
+
+
+def test_links_lead_to_pages_that_exist_and_are_otherwise_text():
+    html = as_html("[one](01_a.ipynb#Top) and [two](02_b.ipynb)", ["01_a"])
+    assert html == '<p><a href="01_a.html#Top">one</a> and two</p>\n'
+
+
+def test_printed_text_stays_text_and_a_bare_widget_is_disabled():
+    widget = {"application/vnd.jupyter.widget-view+json": {}, "text/plain": "IntSlider()"}
+    outputs = [v4.new_output("stream", text=text) for text in ("<b>", "\x1b[31mred")]
+    printed, control = outputs_as_html([*outputs, v4.new_output("display_data", widget)])
+    assert printed == '<pre class="output">&lt;b&gt;red</pre>'
+    assert "<button disabled>" in control
