@@ -95,3 +95,9 @@ def test_a_number_in_a_cell_fits_and_is_true(value, room):
 def test_a_picture_too_large_for_a_browser_is_refused():
     with pytest.raises(kb.KernelbookError, match="smaller shape"):
         View(Scene("", [Frame("", [[Cells("x", np.zeros((200, 200)))]])]))
+
+
+@given(st.floats(-100, 100), st.floats(0.1, 100), st.integers(90, 300))
+def test_an_axis_has_at_least_two_ticks(low, reach, height):
+    curve = Curve("y", [Series([low, low + reach])], height=height)
+    assert len([mark for mark in curve.draw().marks if mark.get("anchor") == "end"]) >= 2

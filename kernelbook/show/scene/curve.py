@@ -57,7 +57,7 @@ class _Axis:
         return self.start + share * (self.end - self.start)
 
     def ticks(self, spacing: float) -> list[float]:
-        wanted = max(2, abs(self.end - self.start) / spacing)
+        wanted = max(3, abs(self.end - self.start) / spacing)
         if self.log and self.high - self.low < 2.5:
             decades = range(math.floor(self.low), math.ceil(self.high))
             marks = (1, 2, 5) if self.high - self.low > 0.6 else range(1, 10)
@@ -65,7 +65,7 @@ class _Axis:
             return [value for value in values if self.low <= math.log10(value) <= self.high]
         rough = (self.high - self.low) / wanted
         unit = 10.0 ** math.floor(math.log10(rough))
-        step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= rough)
+        step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= 0.65 * rough)
         step = max(step, 1) if self.log or self.whole else step
         counts = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
         return [10.0 ** min(n * step, 308) if self.log else n * step for n in counts]
