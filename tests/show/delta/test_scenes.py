@@ -32,6 +32,8 @@ def test_every_control_at_either_end_fits_the_page(name, start):
     if "pairs" in view.values:
         view.set(pairs=4)
     for key, control in list(view.controls.items()):
+        if key in ("backend", "find_devices"):  # the shared menu has tests of its own
+            continue
         usual = view.values[key]
         ends = control.limits[:2] or control.options or [not usual] * (control.kind == "toggle")
         for value in ends if key not in start else ():
