@@ -213,7 +213,8 @@ def test_what_cannot_be_drawn_is_refused(name):
 def test_any_controls_give_a_picture_that_fits_or_advice(name, random):
     view = getattr(kb.show, name)()
     for _ in range(4):
-        key, control = random.choice([(k, c) for k, c in view.controls.items() if c.kind != "text"])
+        own = [(k, c) for k, c in view.controls.items() if k not in ("backend", "find_devices")]
+        key, control = random.choice([(k, c) for k, c in own if c.kind != "text"])
         if control.limits:
             value = random.randint(control.limits[0], min(control.limits[1], 14))
         else:
