@@ -59,11 +59,13 @@ def in_parallel(
     `work` estimates the total in multiply-adds: small jobs stay on the calling thread.
     More pieces even out uneven items, and let an interrupt stop a long job sooner.
     """
-    threads = max(1, min(_threads, count, int(work / _WORK_WORTH_A_THREAD)))
-    pieces = min(count, threads * pieces_per_thread if work > _WORK_WORTH_A_THREAD else 1)
-    if pieces == 1:
+    if not count:
+        return
+    if work <= _WORK_WORTH_A_THREAD or count == 1 or _threads == pieces_per_thread == 1:
         task(0, count)
         return
+    threads = min(_threads, count, int(work / _WORK_WORTH_A_THREAD))
+    pieces = min(count, threads * pieces_per_thread)
     waiting = deque((count * i // pieces, count * (i + 1) // pieces) for i in range(pieces))
 
     def take_pieces() -> None:

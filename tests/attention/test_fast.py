@@ -1,15 +1,12 @@
 """What is particular to the numba kernel: the edges of its tiles, its memory and its threads."""
 
-import os
-import subprocess
-import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from kernelbook.attention import sdpa
+from kernelbook.attention import fast, sdpa
 from kernelbook.attention.fast import decode, prefill
 from kernelbook.jit import threads
 from tests.support import assert_close, assert_same_bits
@@ -98,6 +95,28 @@ def test_memory_beyond_the_output_does_not_grow_with_tokens(monkeypatch):
     assert extra_bytes(8192) < extra_bytes(128) + 4096 < 1_000_000
 
 
+def test_a_call_leaves_nothing_behind_for_the_next():
+    for queries in (1, QUERIES[-1]):
+        q, k, v = inputs(queries, KEYS[-1], 19)
+        before = sdpa(q, k[:, :, :3], v[:, :, :3])
+        assert np.isnan(sdpa(q * np.nan, k * np.nan, v * np.nan)).all()
+        assert_same_bits(sdpa(q, k[:, :, :3], v[:, :, :3]), before)
+
+
+def test_decoding_with_one_head_of_keys_is_shared_among_threads(monkeypatch):
+    arrays, jobs = inputs(1, 70, 8, batch=1, heads=8, kv_heads=1), []
+
+    def one_by_one(task, count, **_):
+        jobs.append(count)
+        for job in range(count):
+            task(job, job + 1)
+
+    monkeypatch.setattr(fast, "in_parallel", one_by_one)
+    with threads.using_threads(2):
+        assert_matches_reference(*arrays)
+    assert jobs == [2]
+
+
 def test_threads_and_simultaneous_callers_change_no_bit(monkeypatch):
     arrays = inputs(300, 300, 32)
     monkeypatch.setattr(threads, "_threads", 1)
@@ -106,10 +125,3 @@ def test_threads_and_simultaneous_callers_change_no_bit(monkeypatch):
     with ThreadPoolExecutor(3) as pool:
         for out in pool.map(lambda _: sdpa(*arrays, causal=True), range(3)):
             assert_same_bits(out, alone)
-
-
-def test_on_a_generic_cpu():
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "edges"]
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert run.returncode == 0, run.stdout

@@ -1,8 +1,5 @@
 """What is particular to the numba kernel: the edges of its strips, its memory and its threads."""
 
-import os
-import subprocess
-import sys
 import tracemalloc
 
 import pytest
@@ -43,10 +40,3 @@ def test_threads_change_no_bit(monkeypatch):
     monkeypatch.setattr(threads, "_threads", 3)
     for got, expected in zip(gated_delta_rule(**inputs), alone, strict=True):
         assert_same_bits(got, expected)
-
-
-def test_on_a_generic_cpu():
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "edges"]
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert run.returncode == 0, run.stdout

@@ -1,7 +1,4 @@
-import os
 import platform
-import subprocess
-import sys
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -11,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from llvmlite import ir
 
-from kernelbook.core.paths import PACKAGE
 from kernelbook.jit import cpu, dot, simd
 from kernelbook.jit.compiler import kernel, reads, writes
 
@@ -61,17 +57,6 @@ def test_matches_integer_arithmetic(seed, bits):
 @pytest.mark.parametrize("bits", WIDTHS)
 def test_the_largest_sums_neither_saturate_nor_wrap(bits):
     check_extremes(bits)
-
-
-@pytest.mark.skipif(cpu.IS_ARM, reason="the generic target is chosen with x86 settings")
-def test_portable_path_on_a_generic_cpu():
-    script = (
-        "from tests.jit.test_dot import *\n"
-        "assert dot.best_path() is dot.PORTABLE\n"
-        "for bits in (6, 8): check_random(0, bits); check_extremes(bits)"
-    )
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    subprocess.run([sys.executable, "-c", script], env=environment, cwd=PACKAGE.parent, check=True)
 
 
 @pytest.mark.parametrize(

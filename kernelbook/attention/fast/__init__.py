@@ -16,10 +16,11 @@ from kernelbook.attention.fast.softmax import Masks
 from kernelbook.attention.fast.walk import flash_kernel, scratch
 from kernelbook.attention.problem import Problem
 from kernelbook.core.arrays import Floats
-from kernelbook.jit.threads import in_parallel
+from kernelbook.jit.threads import in_parallel, thread_count
 
 # Under a causal mask later rows cost more, so threads take their work in small pieces.
 _WORK_IN_A_PIECE = 50_000_000
+_NO_MASKS = np.empty((0, 0, 0, 0), np.uint8), np.empty((0, 0, 0, 0), np.float32)
 
 
 def run(problem: Problem) -> tuple[Floats, Floats]:
@@ -30,18 +31,21 @@ def run(problem: Problem) -> tuple[Floats, Floats]:
     products = decode.PRODUCTS if rows <= max(4, prefill.ROWS // 2) else prefill.PRODUCTS
     attend = flash_kernel(products)
     inputs = (problem.q, problem.k, problem.v, *_masks(problem), problem.scale)
+    heads, strips_in_head = problem.batch * problem.kv_heads, -(-rows // products.rows)
+    # With few heads of K and V, smaller jobs give every thread one.
+    strips = max(1, min(products.strips, heads * strips_in_head // thread_count()))
 
     def task(start: int, stop: int) -> None:
-        attend(*inputs, out, lse, *scratch(products, problem.head_size), start, stop)
+        attend(*inputs, out, lse, *scratch(products, strips, problem.head_size), start, stop)
 
-    jobs = problem.batch * problem.kv_heads * -(-rows // (products.rows * products.strips))
+    jobs = heads * -(-strips_in_head // strips)
     work = 2 * out.size * problem.keys
     in_parallel(task, jobs, work=work, pieces_per_thread=min(64, 1 + work // _WORK_IN_A_PIECE))
     return out, lse
 
 
 def _masks(problem: Problem) -> Masks:
-    allowed, bias = np.empty((0, 0, 0, 0), np.uint8), np.empty((0, 0, 0, 0), np.float32)
+    allowed, bias = _NO_MASKS
     if problem.mask is not None and problem.mask.dtype == bool:
         allowed = problem.mask.view(np.uint8)
     elif problem.mask is not None:

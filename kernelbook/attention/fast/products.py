@@ -14,7 +14,7 @@ class Products(NamedTuple):
     """`keys` and `values` are one tile, [key, dim]. `scores` and `outs` are [key or dim, row]."""
 
     rows: int  # in a strip
-    strips: int  # in a job; they share each tile while it is in the cache
+    strips: int  # at most, in a job; they share each tile while it is in the cache
     key_tile: int
     query_slot: Any  # (dim, row) -> where `score` wants that number among the strip's queries
     score: Any  # (keys, queries, scale, scores): scores = scale * keys @ queries

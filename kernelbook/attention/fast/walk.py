@@ -1,6 +1,7 @@
 """The loops of flash attention: each strip of rows visits every tile of keys that it can see."""
 
-from functools import cache
+import threading
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,11 +24,17 @@ class Strip(NamedTuple):
     outs: Floats  # [dim, row], not yet divided by the total
 
 
-def scratch(products: Products, d: int) -> tuple[Array, ...]:
-    """One thread's strips, and its tile of scores and of mask terms. No size counts tokens."""
-    places = np.empty((products.strips, 2, products.rows), np.int64)
+def scratch(products: Products, strips: int, d: int) -> tuple[Array, ...]:
+    """This thread's strips, and its tile of scores and of mask terms. No size counts tokens."""
+    return _scratch(threading.get_ident(), products, strips, d)
+
+
+# Allocating would be a good part of decoding one token.
+@lru_cache(64)
+def _scratch(thread: int, products: Products, strips: int, d: int) -> tuple[Array, ...]:
+    places = np.empty((strips, 2, products.rows), np.int64)
     running = np.empty(places.shape, np.float32)
-    vectors = aligned_zeros((products.strips, 2, d + SPARE, products.rows))
+    vectors = aligned_zeros((strips, 2, d + SPARE, products.rows))
     return places, running, vectors, aligned_empty((2, products.key_tile + SPARE, products.rows))
 
 
@@ -114,7 +121,7 @@ _SIGNATURE = (
 @cache
 def flash_kernel(products: Products) -> Kernel:
     """A job is a few strips of one head of K and V. The kernel does jobs `start` to `stop`."""
-    rows, strips_in_job, key_tile = products.rows, products.strips, products.key_tile
+    rows, key_tile = products.rows, products.key_tile
     start_strip, visit = strip_starter(rows, products.query_slot), tile_visitor(products)
 
     @kernel(*_SIGNATURE)
@@ -127,7 +134,7 @@ def flash_kernel(products: Products) -> Kernel:
     ) -> None:  # fmt: skip
         masks, strips = Masks(allowed, bias, offset), (places, running, vectors)
         kv_heads, group_size = k.shape[1], q.shape[1] // k.shape[1]
-        strips_in_head = -(-group_size * q.shape[2] // rows)
+        strips_in_head, strips_in_job = -(-group_size * q.shape[2] // rows), len(places)
         for job in range(start, stop):
             pair, block = divmod(job, -(-strips_in_head // strips_in_job))
             batch, kv_head = divmod(pair, kv_heads)

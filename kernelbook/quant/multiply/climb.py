@@ -172,9 +172,9 @@ RUNGS = (
 )
 
 
-def climb(rows: int, size: int = SIZE) -> dict[str, Speed]:
-    """Each rung's speed for `rows` of x and weights of `size` × `size`. It is measured once."""
-    return dict(zip(RUNGS, _climb(rows, size, thread_count()), strict=True))
+def climb(rows: int) -> dict[str, Speed]:
+    """Each rung's speed for `rows` of x and weights of SIZE × SIZE. It is measured once."""
+    return dict(zip(RUNGS, _climb(rows, SIZE, thread_count()), strict=True))
 
 
 def forget() -> None:

@@ -94,7 +94,8 @@ class _Chart:
         lines = np.vstack([np.stack([along, height], axis=1) for height in heights])
         pixels, names = (np.log10(self.points) - low) * scale, _NAMES * len(self.ladders)
         widths = [text_width(name, 11) for name in names]
-        offsets = place_labels(pixels, widths, _PLOT, (lines - low) * scale) - pixels
+        to_the_right = np.ones(len(names))
+        offsets = place_labels(pixels, widths, to_the_right, _PLOT, (lines - low) * scale) - pixels
         return list(zip(self.points, offsets, names, strict=True))
 
 

@@ -1,11 +1,7 @@
 """Error against size: a plotly chart on screen, and the same points as a scene on paper."""
 
-import base64
 import html
-import json
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,25 +9,24 @@ import numpy as np
 from kernelbook.core.arrays import Array
 from kernelbook.core.errors import InputError
 from kernelbook.core.names import printable
-from kernelbook.core.writing import write_whole
 from kernelbook.quant.choose import Comparison
+from kernelbook.show.chart_view import ChartView
 from kernelbook.show.scene import Curve, Frame, Scene, Series
 from kernelbook.show.scene.marks import text_width
 from kernelbook.show.scene.roles import COLOURS
-from kernelbook.show.view import View
 from kernelbook.show.workbench.labels import place_labels
 
 _PLOT = (800, 440)  # pixels inside the axes
 _LEAST_ERROR = 1e-6  # a log axis has no place for an exact format
-_CONFIG = {"displaylogo": False, "showSendToCloud": False}
 _BOUND = "least possible weight error, for Gaussian weights"
 
 
-def trade_offs(comparison: Comparison, *, title: str = "") -> "TradeOffs":
+def trade_offs(comparison: Comparison, *, title: str = "") -> ChartView:
     """Chart what `kb.quant.compare` measured. `.figure` is the plotly figure."""
     if not isinstance(comparison, Comparison):
         raise InputError(f"Pass what kb.quant.compare returned, not a {type(comparison).__name__}.")
-    return TradeOffs(_Chart.of(comparison, printable(title, 70)))
+    chart = _Chart.of(comparison, printable(title, 70))
+    return ChartView(_scene(chart), _figure(chart))
 
 
 @dataclass(frozen=True)
@@ -174,33 +169,3 @@ def _figure(chart: _Chart) -> Any:
         height=_PLOT[1] + 130,
         margin={"l": 70, "r": 10, "t": 80, "b": 50},
     )
-
-
-class TradeOffs(View):
-    def __init__(self, chart: _Chart) -> None:
-        super().__init__(_scene(chart))
-        self.figure = _figure(chart)
-
-    def save(self, path: str | os.PathLike[str], **options: Any) -> Path:  # type: ignore[override]
-        """Save as .png, .svg or .pdf, or as an interactive .html that needs no network."""
-        if Path(path).suffix.lower() != ".html":
-            return super().save(path, **options)
-        with write_whole(path) as file:
-            file.write(self.figure.to_html(_CONFIG, include_plotlyjs=True).encode())
-        return Path(path)
-
-    def _ipython_display_(self) -> None:
-        from IPython.display import display
-
-        from kernelbook.show.render.paper import render
-
-        # JupyterLab draws the first with plotly's own extension; other viewers show the picture.
-        # That is not given as image/png, which the extension would show in the chart's place.
-        png = base64.b64encode(render(self.page, 0, kind="png", theme="light", scale=1.25)).decode()
-        bundle = {
-            "application/vnd.plotly.v1+json": json.loads(self.figure.to_json())
-            | {"config": _CONFIG},
-            "text/html": f'<img src="data:image/png;base64,{png}" width="900" alt="Trade-offs">',
-            "text/plain": self.page["title"],
-        }
-        display(bundle, raw=True)

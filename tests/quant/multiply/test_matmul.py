@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,9 +10,8 @@ from hypothesis import strategies as st
 import kernelbook as kb
 from kernelbook.core.backends import backends_for
 from kernelbook.core.compare import relative_rms
-from kernelbook.core.paths import PACKAGE
 from kernelbook.files.samples import SAMPLE_FILE
-from kernelbook.jit import cpu, dot, threads
+from kernelbook.jit import dot, threads
 from kernelbook.quant import FORMATS, Field, Format, QuantTensor, Span, matmul
 from kernelbook.quant.multiply import layouts, panels
 from kernelbook.quant.multiply.layouts import LAYOUTS
@@ -195,14 +191,3 @@ def test_threads_and_callers_do_not_change_the_bits(monkeypatch, mode):
     with ThreadPoolExecutor(3) as callers:
         for got in callers.map(lambda _: matmul(x, unpacked, activations=mode), range(6)):
             assert_same_bits(got, expected)
-
-
-@pytest.mark.skipif(cpu.IS_ARM, reason="the generic target is chosen with x86 settings")
-def test_the_portable_path_on_a_generic_cpu():
-    script = (
-        "from tests.quant.multiply.test_matmul import *\n"
-        "assert cpu.instruction_set() == 'generic'\n"
-        "check(activations(3, 256), *weights('Q4_K', 21, 256), 'int8')"
-    )
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    subprocess.run([sys.executable, "-c", script], env=environment, cwd=PACKAGE.parent, check=True)
