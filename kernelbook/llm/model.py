@@ -94,12 +94,7 @@ class LanguageModel:
             if token in self.config.stop_ids:
                 break
             new.append(token)
-        return self.text_after(ids, new)
-
-    def text_after(self, ids: list[int], new: list[int]) -> str:
-        # Some tokenizers drop the space before the first word that they decode.
-        before, whole = self.decode(ids), self.decode(ids + new)
-        return whole[len(before) :] if whole.startswith(before) else self.decode(new)
+        return text_after(self, ids, new)
 
     def quantize(
         self,
@@ -125,7 +120,7 @@ class LanguageModel:
         squares: dict[tuple[str, ...], Array] = {}
         weights = self.weights.map(lambda w: Listening(w.names, w.parts, w.activations, squares))
         ids = self._prompt(text)
-        for window in self.windows(ids):
+        for window in windows(self, ids):
             replace(self, weights=weights)._forward(window, Cache(self.config))
         return {
             name: (total / len(ids)).astype(np.float32)
@@ -153,10 +148,6 @@ class LanguageModel:
         """
         return replace(self, attention=plugged(function, exercise))
 
-    def windows(self, ids: list[int]) -> list[list[int]]:
-        size = min(WINDOW, self.config.context)
-        return [ids[first : first + size] for first in range(0, len(ids), size)]
-
     def _prompt(self, prompt: Any) -> list[int]:
         if not (ids := self.encode(prompt)):
             raise InputError("The text is empty. The model needs at least one token.")
@@ -174,3 +165,14 @@ class LanguageModel:
     def __repr__(self) -> str:
         types = ", ".join(f"{share:.0%} {name}" for name, share in self.shares.items())
         return f"<{self.name}: {self.config.layers} layers, {self.nbytes / 1e6:,.1f} MB, {types}>"
+
+
+def text_after(model: LanguageModel, ids: list[int], new: list[int]) -> str:
+    # Some tokenizers drop the space before the first word that they decode.
+    before, whole = model.decode(ids), model.decode(ids + new)
+    return whole[len(before) :] if whole.startswith(before) else model.decode(new)
+
+
+def windows(model: LanguageModel, ids: list[int]) -> list[list[int]]:
+    size = min(WINDOW, model.config.context)
+    return [ids[first : first + size] for first in range(0, len(ids), size)]

@@ -1,5 +1,6 @@
 """From a file's tensors to `Weights`. Every tensor must be used, and have the shape expected."""
 
+import os
 import re
 
 import ml_dtypes
@@ -34,6 +35,7 @@ _DERIVED = "rotary_emb.inv_freq"
 
 
 def read_weights(file: Model, config: Config, activations: str) -> Weights:
+    _check_memory(file)
     reader = _Reader(file, config, activations)
     embedding = reader.linear("", config.width, token_embd=config.vocabulary)
     layers = tuple(reader.layer(f"blk.{n}.") for n in range(config.layers))
@@ -48,6 +50,13 @@ def read_weights(file: Model, config: Config, activations: str) -> Weights:
     if unused := [name for name in reader.unused if not name.endswith(_DERIVED)]:
         refuse(f"the tensor '{printable(unused[0], 80)}'")
     return weights
+
+
+def _check_memory(file: Model) -> None:
+    """Blocks are held twice: as stored, and repacked for int8. Running out kills the process."""
+    needed = sum(t.nbytes * (1 + (t.type in FORMATS)) for t in file.tensors.values())
+    if hasattr(os, "sysconf") and needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise FileError(f"This model needs {needed / 1e9:,.1f} GB, more than the machine's memory.")
 
 
 class _Reader:

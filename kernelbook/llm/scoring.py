@@ -11,7 +11,7 @@ import numpy as np
 from kernelbook.core.arrays import Array, Floats, as_integer
 from kernelbook.core.errors import InputError
 from kernelbook.llm import texts
-from kernelbook.llm.model import LanguageModel, NotFiniteError
+from kernelbook.llm.model import LanguageModel, NotFiniteError, text_after, windows
 
 # Several models are scored against one reference, so its last window is kept.
 _remembered: WeakKeyDictionary[LanguageModel, tuple[list[int], Floats]] = WeakKeyDictionary()
@@ -109,7 +109,7 @@ def score(model: LanguageModel, reference: LanguageModel, text: Any) -> Score:
     if model.config.vocabulary != reference.config.vocabulary or model.encode(text) != ids:
         raise InputError(f"{model.name} and {reference.name} have different tokens.")
     columns = []
-    for window in reference.windows(ids):
+    for window in windows(reference, ids):
         if _remembered.get(reference, [None])[0] != window:
             _remembered[reference] = window, _log_probabilities(reference, window[:-1])
         right = _remembered[reference][1]
@@ -149,4 +149,4 @@ def sample(model: LanguageModel, prompt: Any, tokens: int) -> Sample:
     except NotFiniteError:
         problem = " [the logits are NaN]"
     speed = 1 / float(np.median(np.diff(times))) if len(times) > 1 else np.nan
-    return Sample(new, model.text_after(ids, new), speed, problem)
+    return Sample(new, text_after(model, ids, new), speed, problem)

@@ -105,6 +105,12 @@ def test_other_files_are_refused(tmp_path):
         kb.llm.load(tmp_path / "b")
 
 
+def test_a_model_larger_than_memory_is_refused(monkeypatch):
+    monkeypatch.setattr("os.sysconf", lambda name: 400, raising=False)
+    with pytest.raises(kb.KernelbookError, match="more than the machine's memory"):
+        kb.llm.load(TINY)
+
+
 def test_nan_weights_never_become_text(tmp_path):
     norm = tensors()["model.norm.weight"] * np.float32("nan")
     with pytest.raises(kb.KernelbookError, match="NaN"):

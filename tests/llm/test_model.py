@@ -71,7 +71,7 @@ def test_generation_ends_at_a_stop_token(tmp_path):
     greedy = RECORDED["greedy"].tolist()
     (edited(tmp_path) / "generation_config.json").write_text(f'{{"eos_token_id": [{greedy[2]}]}}')
     kept = greedy[: greedy.index(greedy[2])]
-    assert kb.llm.load(tmp_path).generate(IDS[:5]) == tiny().text_after(IDS[:5].tolist(), kept)
+    assert kb.llm.load(tmp_path).generate(IDS[:5]) == tiny().decode(kept)
 
 
 def test_attention_inputs_give_the_weights_that_transformers_shows():

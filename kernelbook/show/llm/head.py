@@ -13,7 +13,7 @@ from kernelbook.llm import LanguageModel, texts
 from kernelbook.show.attention import tile_walk
 from kernelbook.show.attention.inputs import choose_index
 from kernelbook.show.controls import Controls
-from kernelbook.show.llm.passages import visible
+from kernelbook.show.llm.passages import as_text, visible
 from kernelbook.show.scene import Cells, Frame, Link, Scene, Text
 from kernelbook.show.view import View
 
@@ -31,7 +31,7 @@ def attention_head(
     inputs_of, config = lru_cache(1)(model.attention_inputs), model.config
 
     def draw(ui: Controls) -> Scene:
-        text = ui.text("prompt", prompt)
+        text = ui.text("prompt", as_text(model, prompt))
         layer_now = choose_index(ui, "layer", config.layers, layer)
         head_now = choose_index(ui, "head", config.heads, head)
         picture = ui.choice("picture", _PICTURES)
@@ -57,14 +57,15 @@ def _weights(q: Floats, k: Floats, words: list[str]) -> Scene:
     seen = np.tri(count, dtype=bool)
     scores = np.where(seen, q[0, 0] @ k[0, 0].T / np.sqrt(q.shape[3]), -np.inf)
     weights = np.exp(scores - lse[0, 0, :, None])
+    room = min(10, 118 // count)  # letters over each column
     cells = Cells(
         "weights",
         weights,
         role=np.where(seen, "weight", ""),
         largest=1,
         texts=np.char.mod("%.0f", 100 * weights),
-        row_labels=words,
-        column_labels=words,
+        row_labels=words if room >= 5 else [f"{word} {n:2}" for n, word in enumerate(words)],
+        column_labels=[printable(word, room) for word in words] if room >= 5 else True,
         x_label="key (each row adds up to 100%)",
         y_label="query",
         cell=(66, 24),

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from kernelbook.core.names import printable
+from kernelbook.llm import LanguageModel
 from kernelbook.show.scene.marks import FULL_WIDTH, TINT, Drawing, text_width
 
 SAME, DIFFERENT = "positive", "negative"
@@ -13,6 +15,11 @@ _SIZE, _PITCH, _GAP = 11, 16, 4
 def visible(text: str) -> str:
     """Text on one line. A model may write anything."""
     return printable(text.replace("\n", "↵"))
+
+
+def as_text(model: LanguageModel, prompt: Any) -> str:
+    """A prompt for a text box, though it was given as token ids."""
+    return prompt if isinstance(prompt, str) else model.decode(prompt)
 
 
 def _shared_start(a: str, b: str) -> int:

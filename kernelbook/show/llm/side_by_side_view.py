@@ -12,7 +12,7 @@ from kernelbook.llm import LanguageModel, texts
 from kernelbook.llm.scoring import Row, Score, first_of, sample, score
 from kernelbook.quant import FORMATS
 from kernelbook.show.controls import Controls
-from kernelbook.show.llm.passages import DIFFERENT, SAME, Passages, visible
+from kernelbook.show.llm.passages import DIFFERENT, SAME, Passages, as_text, visible
 from kernelbook.show.scene import Cells, Curve, Frame, Link, Scene, Series
 from kernelbook.show.scene.marks import number_text
 from kernelbook.show.view import View
@@ -44,11 +44,12 @@ def side_by_side(
     wrote = lru_cache(len(named) + 1)(sample)
 
     def draw(ui: Controls) -> Scene:
-        words, count = ui.text("prompt", prompt), ui.number("tokens", 1, 256, tokens)
+        words = ui.text("prompt", as_text(original, prompt))
+        count = ui.number("tokens", 1, 256, tokens)
         shown = [(str(name), model) for name, model in named.items()]
         if added := ui.choice("add a format", {"none": None, **{name: name for name in FORMATS}}):
             guided = ui.toggle("importance")
-            shown.append((f"+ {added}" + ", importance" * guided, encoded(added, guided)))
+            shown.append((f"{added}, importance" if guided else added, encoded(added, guided)))
         scores = [scored(model) for _, model in shown]
         rows = [
             Row.of(printable(name, 36), model, each, wrote(model, words, count))
@@ -137,13 +138,14 @@ def _links(model: LanguageModel, scored: Score) -> list[Link]:
     return [
         Link(
             {"tokens": [i]},
-            note=f"{quoted(scored.targets[max(0, i - 5) : i + 1])}: expected "
-            f"{quoted([scored.likeliest[i]])} last; surprise {_number(scored.surprises[i])}, "
-            f"KL {_number(scored.divergences[i])}",
+            note=f"{quoted(scored.targets[max(0, i - 5) : i + 1])}: the last token's surprise is "
+            f"{_number(scored.surprises[i])}, and KL {_number(scored.divergences[i])}. "
+            f"The likeliest was {quoted([scored.likeliest[i]])}.",
         )
         for i in range(min(len(scored.targets), _MOST_BARS))
     ]
 
 
 def _number(value: float) -> str:
-    return number_text(float(f"{value:.3g}"), 8)
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if 1e3 <= rounded < 1e9 else number_text(rounded, 8)

@@ -1,6 +1,6 @@
 def test_side_by_side(lab):
     picture = lab.run("kb.show.side_by_side(kb.llm.toy(), text='The keeper', tokens=8)")
-    assert "“The ke”" in picture.hover("tokens", 4).text("caption")
+    assert "“keeper”" in picture.hover("tokens", 8).text("caption")
     assert "100% Q8_0" in picture.set(add_a_format="Q8_0").text("table")
     assert "<b>The</b>" in picture.set(prompt="<b>The</b>").text("texts")
     assert "empty" in picture.set(prompt="").message

@@ -16,7 +16,7 @@ def test_the_table_shows_what_compare_measures_and_adds_a_format():
     assert frame.panel("tokens").series[0].y.mean() == pytest.approx(row.kl)
     assert frame.panel("texts").texts == [("original", " ev"), ("small", row.text)]
     table = view.set(add_a_format="Q4_K", importance=True).scene.frames[2].panel("table")
-    assert (table.row_labels[2], table.texts[2, 2]) == ("+ Q4_K, importance", "24% Q4_K")
+    assert (table.row_labels[2], table.texts[2, 2]) == ("Q4_K, importance", "24% Q4_K")
 
 
 def test_a_model_that_gives_nan_is_drawn():
