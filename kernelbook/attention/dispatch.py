@@ -1,5 +1,6 @@
 """`sdpa` and `trace`: check the arguments, then hand them to the backend that was asked for."""
 
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -45,7 +46,8 @@ def sdpa(
     `return_lse` returns (output, log-sum-exp [batch, heads, queries]).
     A query that sees no key has output 0 and log-sum-exp -inf.
     """
-    name = choose_backend(backend, "attention")
+    is_default = type(backend) is str and backend == "numba"
+    name = backend if is_default else choose_backend(backend, "attention")
     problem = Problem.of(q, k, v, mask=mask, causal=causal, scale=scale)
     model_arguments = (_config(name, None), Recorder(keep_steps=False)) if name in _CONFIGS else ()
     out, lse = _run(name, problem, *model_arguments)
@@ -81,6 +83,7 @@ def trace(
     return recorder.finish((out, lse) if return_lse else out, _module(name).RAN_ON)
 
 
+@cache
 def _module(backend: str) -> ModuleType:
     return import_module(f"kernelbook.attention.{_MODULES[backend]}")
 

@@ -37,8 +37,7 @@ class Problem:
         cls, q: Any, k: Any, v: Any, *, mask: Any = None, causal: Any = None, scale: Any = None
     ) -> "Problem":
         """Check the arguments of `sdpa`."""
-        q = as_real(q, "q", _QUERY_AXES)
-        k, v = as_real(k, "k", _KEY_AXES), as_real(v, "v", _KEY_AXES)
+        q, k, v = _real(q, "q", _QUERY_AXES), _real(k, "k", _KEY_AXES), _real(v, "v", _KEY_AXES)
         _check_shapes(q, k, v)
         return cls(
             q=_widened(q, "q"),
@@ -94,6 +93,12 @@ class Problem:
         return head // self.group_size
 
 
+def _real(value: Any, name: str, axes: tuple[str, ...]) -> Array:
+    # A model calls sdpa for every layer of every token, so the usual input takes a short way.
+    is_usual = type(value) is np.ndarray and value.dtype == np.float32 and value.ndim == len(axes)
+    return value if is_usual else as_real(value, name, axes)
+
+
 def _check_shapes(q: Array, k: Array, v: Array) -> None:
     batch, heads, _, head_size = q.shape
     if head_size == 0:
@@ -120,7 +125,7 @@ def _widened(array: Array, name: str) -> Floats:
         except FloatingPointError:
             raise InputError(f"{name} holds values too large for float32.") from None
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -167,7 +172,9 @@ def _causal_offset(causal: Any, queries: int, keys: int) -> int | None:
         return 0 if causal else None
     if causal is None:
         return None
-    return 0 if match_name(causal, ALIGNMENTS, "causal alignment") == "top_left" else keys - queries
+    if not (type(causal) is str and causal in ALIGNMENTS):
+        causal = match_name(causal, ALIGNMENTS, "causal alignment")
+    return 0 if causal == "top_left" else keys - queries
 
 
 def _scale(scale: Any, head_size: int) -> float:

@@ -44,6 +44,7 @@ class QuantTensor:
                 f"but data has shape {array.shape}."
             )
         self._data = _immutable(array)
+        self._shape = (*array.shape[:-1], array.shape[-1] // fmt.block_bytes * fmt.block_size)
 
     @property
     def data(self) -> Bytes:
@@ -56,8 +57,7 @@ class QuantTensor:
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the weights, not of the bytes."""
-        *leading, row_bytes = self._data.shape
-        return (*leading, row_bytes // self._format.block_bytes * self._format.block_size)
+        return self._shape
 
     @property
     def blocks(self) -> Bytes:

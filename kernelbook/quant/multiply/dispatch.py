@@ -1,6 +1,5 @@
 """`matmul`: check the operands, then hand them to a backend."""
 
-import math
 from importlib import import_module
 from typing import Any
 
@@ -46,11 +45,11 @@ def matmul(x: Any, w: Any, *, activations: str = "float32", backend: str = "numb
         )
     if x.size == 0 or shape[0] == 0:
         return np.zeros((*leading, shape[0]), np.float32)
-    rows = x.reshape(math.prod(leading), shape[1])
+    rows = x if x.ndim == 2 else x.reshape(-1, shape[1])
     out = np.zeros((len(rows), shape[0]), np.float32)
     multiply = _BACKENDS.get(backend) or import_module(_DEVICE_MODULES[backend]).matmul
     multiply(rows, w, out, activations == "int8")
-    return out.reshape(*leading, shape[0])
+    return out if x.ndim == 2 else out.reshape(*leading, shape[0])
 
 
 def _activations(x: Any) -> Floats:
@@ -60,7 +59,7 @@ def _activations(x: Any) -> Floats:
 
 
 def _weights(w: Any) -> QuantTensor | Array:
-    if isinstance(w := as_stored(w), QuantTensor):
+    if type(w) is QuantTensor or isinstance(w := as_stored(w), QuantTensor):
         return w
     w = as_real(w, "w")
     if w.dtype == np.uint8:
