@@ -7,7 +7,6 @@ from dataclasses import asdict
 from importlib import metadata
 from typing import Any
 
-from kernelbook import __version__
 from kernelbook.bench.running import Section
 from kernelbook.bench.suite import Result, Settings, Target
 from kernelbook.jit import cpu
@@ -25,7 +24,7 @@ def machine(settings: Settings) -> dict[str, Any]:
         "integer_dot": best_path().name,
         "system": f"{platform.system()} {platform.machine()}",
         "versions": {
-            "kernelbook": __version__,
+            "kernelbook": _version("kernelbook"),
             "Python": platform.python_version(),
             "numba": _version("numba"),
         },

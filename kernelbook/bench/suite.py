@@ -38,7 +38,7 @@ class Settings:
         return time_in_turns(
             calls,
             rounds=3 if self.quick else 5,
-            seconds=0 if self.quick else 0.5,
+            seconds=0 if self.quick else 0.3,
             pause=_PAUSE_SECONDS * (thread_count() > 1),
             clock=time.thread_time if self.cpu_time else time.perf_counter,
         )

@@ -1,5 +1,6 @@
 """Timing rivals in turns, so that whatever disturbs one of them disturbs them all."""
 
+import sys
 import time
 from collections.abc import Callable, Sequence
 
@@ -42,12 +43,19 @@ def time_in_turns(
     return np.array(times)
 
 
-def best_time(call: Callable[[], object], before: Callable[[], object], *, rounds: int) -> float:
-    """The shortest of a few calls, as other programs only ever add time. `before` is not timed."""
+def best_time(
+    call: Callable[[], object], before: Callable[[], object], *, rounds: int, threads: int
+) -> float:
+    """The shortest of a few calls, as other programs only ever add time. `before` is not timed.
+
+    One thread is timed by its CPU time, which those programs disturb less. Windows counts that
+    only in steps of 16 ms.
+    """
+    clock = time.thread_time if threads == 1 and sys.platform != "win32" else time.perf_counter
     times = []
     for _ in range(rounds):
         before()
-        start = time.perf_counter()
+        start = clock()
         call()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return max(min(times), 1e-9)

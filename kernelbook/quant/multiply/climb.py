@@ -63,7 +63,12 @@ def _memory() -> limits.Probe:
 def roofs(threads: int) -> Roofs:
     with using_threads(threads):
         probes = (_memory(), limits.multiplying_floats(), limits.multiplying_bytes())
-        return Roofs(*(p.amount / best_time(p.run, tuple, rounds=5) / 1e9 for p in probes))
+        rates = [
+            probe.amount / best_time(probe.run, lambda: None, rounds=5, threads=threads) / 1e9
+            for probe in probes
+        ]
+    # Busy cores can make many threads slower than one, but one thread is always on offer.
+    return Roofs(*(rates if threads == 1 else map(max, rates, roofs(1))))
 
 
 class _Layer:
@@ -90,7 +95,7 @@ class _Layer:
             expected = np.einsum("mk,nk->mn", x[-2:], self.floats[: out.shape[1]][-8:])
             if not relative_rms(out[-2:, -8:], expected) < (0.05 if int8 else 1e-4):
                 raise BackendError("A kernel of the ladder gave a wrong answer on this machine.")
-            seconds = best_time(call, _memory().run, rounds=_ROUNDS)
+            seconds = best_time(call, _memory().run, rounds=_ROUNDS, threads=threads)
         # Each weight and input must be read once, and each output written once.
         intensity = 2 * len(x) * self.floats.size / (weight_bytes + 2 * x.nbytes)
         return Speed(2 * out.size * x.shape[1] / seconds / 1e9, intensity, roofs(threads), int8)

@@ -89,7 +89,7 @@ class _Chart:
     def labels(self) -> list[tuple[Array, Array, str]]:
         """Each point, the pixels from it to the middle of its name (y upwards), and the name."""
         low, scale = np.log10(self.corners[0]), self.pixels_per_decade
-        along = np.linspace(*np.log10(_SPAN), 120)
+        along = np.log10(np.geomspace(_SPAN[0], _SPAN[1], 120))
         heights = [np.interp(along, np.log10(roof.x), np.log10(roof.y)) for roof in self.roofs]
         lines = np.vstack([np.stack([along, height], axis=1) for height in heights])
         pixels, names = (np.log10(self.points) - low) * scale, _NAMES * len(self.ladders)
@@ -169,8 +169,8 @@ def _figure(chart: _Chart) -> Any:
         title={"text": _TITLE, "subtitle": {"text": common.footer(climb.SIZE), "font_size": 11}},
         xaxis={"title": common.INTENSITY, "range": x_range, **log_axis},
         yaxis={"title": common.RATE, "range": y_range, **log_axis},
-        legend={"x": 0.45, "y": 0.02, "xanchor": "center", "yanchor": "bottom"},
+        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font_size": 11},
         width=_PLOT[0] + 80,
-        height=_PLOT[1] + 130,
-        margin={"l": 70, "r": 10, "t": 80, "b": 50},
+        height=_PLOT[1] + 160,
+        margin={"l": 70, "r": 10, "t": 110, "b": 50},
     )
