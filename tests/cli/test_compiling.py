@@ -15,12 +15,14 @@ NUMBA = SimpleNamespace(name="numba", available=True, kind="hardware", detail=""
 def test_every_file_that_has_a_kernel_gets_one_compiled(monkeypatch):
     files = set()
 
-    def note(kernel, *arguments):
-        files.add(kernel.py_func.__code__.co_filename)
+    def noting(method):
+        return lambda kernel, *a: (
+            files.add(kernel.py_func.__code__.co_filename) or method(kernel, *a)
+        )
 
-    # Compiling for real takes most of a minute, so the kernels of two formats run and no others.
-    call = Kernel.__call__
-    monkeypatch.setattr(Kernel, "__call__", lambda *arguments: note(*arguments) or call(*arguments))
+    for name in ("__call__", "compile"):
+        monkeypatch.setattr(Kernel, name, noting(getattr(Kernel, name)))
+    # Compiling it all takes most of a minute, so two formats stand for the rest.
     monkeypatch.setattr(compiling.quant, "FORMATS", ["Q4_0", "IQ2_XXS"])
     others = compiling._other_kernels()
     monkeypatch.setattr(compiling, "_other_kernels", lambda: others[:1])

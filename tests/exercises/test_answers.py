@@ -54,6 +54,7 @@ def is_right(answer):
         [f"!pip install numpy\n%matplotlib inline\n{RIGHT}"],
         [RIGHT.replace("\n", "\r\n")],
         [RIGHT.replace("bit_field", "mine"), "bit_field = mine"],
+        [RIGHT.replace("bit_field", "mine"), 'kb.exercises.check("bit_field", mine)'],
         [RIGHT, "from functools import cache\nbit_field = cache(bit_field)"],
         ["def bit_field(w, s, n):\n    return bit_field(w >> 1, s - 1, n) if s else w % 2**n"],
     ],

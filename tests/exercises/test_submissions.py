@@ -57,7 +57,7 @@ def test_a_notebook_is_read_however_it_was_saved(files, tmp_path):
         ("ada.ipynb", "<html>Please sign in</html>", "not a notebook"),
         ("ada.ipynb", "[1, 2]", "not a notebook"),
         ("ada.ipynb", "[" * 100_000, "not a notebook"),
-        ("ada.ipynb", '{"cells": [1, {"cell_type": "code", "source": null}]}', "No notebook"),
+        ("ada.ipynb", '{"cells": [1, {"cell_type": "code", "source": null}]}', "Cell 1 of"),
         ("ada.pdf", b"%PDF\xff\x81", "not a notebook"),
         ("ada.zip", "PK", "cannot be unzipped"),
         ("ada/essay.docx", "", "No notebook"),

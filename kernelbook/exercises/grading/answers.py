@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 from kernelbook.exercises.book import all_chapters
 from kernelbook.exercises.cells import role_of
@@ -17,6 +18,7 @@ from kernelbook.exercises.grading.submissions import Notebook
 
 _MOST_DEFINITIONS = 3
 _CHECK = re.compile(r"""\bcheck\(\s*["']([\w-]+)(?:\.cases)?["']""")
+_CHECKED_FUNCTION = re.compile(_CHECK.pattern + r"\s*,\s*(\w+)\s*[,)]")
 _STUBS = {"raise NotImplementedError", "raise NotImplementedError()", "pass", "..."}
 
 
@@ -42,13 +44,23 @@ def names_checked(notebook: Notebook) -> set[str]:
     return {name for cell in cells for name in _CHECK.findall(cell)}
 
 
+def _with_renamings(cells: list[str], exercises: Collection[Exercise]) -> Iterator[str]:
+    """Where a check was given a function of another name, add a cell that gives it ours."""
+    ours = {exercise.name: exercise.function_name for exercise in exercises}
+    for cell in cells:
+        yield cell
+        for name, function in _CHECKED_FUNCTION.findall(cell):
+            if ours.get(name, function) != function and cell not in _book_cells():
+                yield f"{ours[name]} = {function}"
+
+
 class Program:
     """A notebook as one list of statements, less the skeletons of `exercises` left untouched."""
 
     def __init__(self, notebook: Notebook, exercises: Collection[Exercise]) -> None:
         self.syntax_errors: dict[str, SyntaxError] = {}
         every: list[Statement] = []
-        for cell in notebook.cells:
+        for cell in _with_renamings(notebook.cells, exercises):
             try:
                 every += statements_of(cell)
             except SyntaxError as error:
@@ -93,9 +105,7 @@ class Program:
             for at, each in enumerate(self._statements)
             if exercise.name in _CHECK.findall(each.text)
         ]
-        for at, following in [*zip(places, [*places[1:], end], strict=False)][::-1][
-            :_MOST_DEFINITIONS
-        ]:
+        for at, following in reversed([*pairwise([*places, end])][-_MOST_DEFINITIONS:]):
             checked = min([following, *(check for check in checks if check > at)])
             # Or with a helper that was mended further down; or before a later one took its name.
             for moment in (checked, following, at + 1):

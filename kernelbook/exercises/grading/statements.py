@@ -53,7 +53,7 @@ def statements_of(cell: str) -> tuple[Statement, ...]:
         try:
             source, tree = _parse(_WRAPPING_MAGIC.sub(r"\1", source))
             return tuple(_statement(source, *each) for each in enumerate(tree.body))
-        except (ValueError, RecursionError, MemoryError) as error:
+        except (ValueError, RuntimeError, MemoryError) as error:
             raise SyntaxError(str(error)) from error
 
 

@@ -145,7 +145,10 @@ def _add_notebook(submission: Submission, name: str, text: str) -> None:
         cells = list(_whole_cells(decoder, text))
         fault = f"damaged; {len(cells)} whole cells were read" if cells else "not a notebook"
         submission.notes.append(f"{name} is {fault if text.strip() else 'empty'}.")
-    if sources := [source for source in map(_code_of, cells) if source is not None]:
+    codes = list(map(_code_of, cells))
+    if None in codes:
+        submission.notes.append(f"Cell {codes.index(None) + 1} of {name} is damaged.")
+    if sources := list(filter(None, codes)):
         submission.notebooks.append(Notebook(name, sources))
 
 
@@ -157,7 +160,10 @@ def _whole_cells(decoder: json.JSONDecoder, text: str) -> Iterator[Any]:
 
 
 def _code_of(cell: Any) -> str | None:
+    """Empty for prose, and None for what is no cell."""
     match cell:
+        case {"cell_type": "markdown" | "raw"}:
+            return ""
         case {"cell_type": "code", "source": str() | list() as source}:
             return "".join(map(str, source))
     return None
