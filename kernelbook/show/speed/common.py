@@ -17,7 +17,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def rounded(number: float) -> str:
-    return f"{number:,.0f}" if number >= 10 else f"{number:.2g}"
+    return f"{number:,.0f}" if number >= 9.95 else f"{number:#.2g}"
 
 
 def footer(size: int) -> str:
