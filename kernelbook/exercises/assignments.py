@@ -16,7 +16,7 @@ from kernelbook.exercises.cells import check_call, make_cells, role_of, task_tex
 from kernelbook.exercises.exercise import Exercise
 from kernelbook.exercises.registry import EXERCISES
 
-_NBGRADER = {
+_NBGRADER: dict[str, dict[str, Any]] = {
     "task": {"grade": False, "solution": False, "locked": True},
     "answer": {"grade": False, "solution": True, "locked": False},
     "check": {"grade": True, "solution": False, "locked": True, "points": 1},

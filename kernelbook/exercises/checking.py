@@ -141,7 +141,7 @@ def _failure(
             return _Failure(case, outcome, expected, Difference(found.words))
         parts = (found.expected, found.got, found.wrong) if found else ()
         found = Difference(words, *parts) if words else None
-    return found and _Failure(case, outcome, expected, found)
+    return _Failure(case, outcome, expected, found) if found else None
 
 
 def _describe_error(error: BaseException, function: Function) -> str:

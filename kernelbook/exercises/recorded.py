@@ -75,7 +75,10 @@ def replay(path: Path) -> Exercise:
     )
     return _Recorded(
         **facts["fields"],
-        **dict.fromkeys(("title", "task", "hints", "explanation"), ""),
+        title="",
+        task="",
+        hints=(),
+        explanation="",
         recorded_skeleton=facts["skeleton"],
         solution=solution,
         cases=lambda rng: cases,

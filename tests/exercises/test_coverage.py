@@ -120,3 +120,8 @@ def test_an_answer_that_is_right_only_on_ordinary_inputs_fails(name, answer):
     result = check(name, answer)
     assert result.status == "failed"
     assert "It raised" not in result.message
+
+
+def test_no_two_scales_tie_in_the_search_for_one():
+    for seed in range(100, 112):
+        assert check("search_scale", solution("search_scale"), seed=seed).passed

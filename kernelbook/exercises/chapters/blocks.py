@@ -64,7 +64,7 @@ def block_scene(name: str, block: Bytes, got: Any, expected: Any, caption: str =
     wrong = mismatches(yours, expected, rtol=RTOL)
     first = int(wrong.argmax())
     roles = np.where(wrong, "wrong", "right")
-    rows = [
+    rows: list[list[Any]] = [
         [diagram.bits()],
         [Text("notes", diagram.arithmetic(first))],
         [diagram.weights(yours, title="Your weights (red: wrong)", role=roles, shade="flat")],
@@ -75,11 +75,11 @@ def block_scene(name: str, block: Bytes, got: Any, expected: Any, caption: str =
     return Scene(diagram.title, [frame], links=diagram.links(), legend=diagram.legend)
 
 
-def decoding(name: str) -> dict[str, Any]:
+def decoding(name: str, cases: Any = None) -> dict[str, Any]:
     """The parts of an `Exercise` whose task is to decode one block of this format."""
     return {
-        "cases": block_cases(name),
+        "cases": cases or block_cases(name),
         "oracle": lambda block: decoded(name, block),
         "rtol": RTOL,
-        "picture": lambda case, expected, got: block_scene(name, *case.arguments, got, expected),
+        "picture": lambda case, expected, got: block_scene(name, case.arguments[0], got, expected),
     }

@@ -245,7 +245,7 @@ DECODE_MXFP4 = Exercise(
     solution=decode_mxfp4,
     explanation="Multiplying by a power of two only adds to the exponent, so decoding is exact.",
     mistakes=by_name(scale_halved, byte_zero_is_zero, byte_255_is_nan, exponent_wraps),
-    **decoding("MXFP4") | {"cases": _mxfp4_cases},
+    **decoding("MXFP4", _mxfp4_cases),
 )
 
 
@@ -277,7 +277,7 @@ def leading_one_on_subnormals(block: Bytes) -> Array:
 
 
 def _nvfp4_cases(rng: np.random.Generator) -> Iterator[Case]:
-    named = {"scales of 1": [0x38] * 4, "subnormal and zero scales": [1, 7, 0, 8]}
+    named: dict[str, Any] = {"scales of 1": [0x38] * 4, "subnormal and zero scales": [1, 7, 0, 8]}
     random = (("random scales", rng.integers(0, 127, 4)) for _ in range(8))
     for label, scales in (*named.items(), *random):
         yield Case(f"a block with {label}", (NVFP4.pack(sc=scales, q=rng.integers(0, 16, 64))[0],))
@@ -303,5 +303,5 @@ DECODE_NVFP4 = Exercise(
         may be up to twice out. That, and groups half as long, is what the extra quarter bit buys.
     """,
     mistakes=by_name(paired_16_apart, subnormal_scale_flushed, leading_one_on_subnormals),
-    **decoding("NVFP4") | {"cases": _nvfp4_cases},
+    **decoding("NVFP4", _nvfp4_cases),
 )

@@ -115,7 +115,8 @@ def _scale_by_trying_every_level(x: Array, importance: Array, scales: Array) -> 
 def _search_cases(rng: np.random.Generator) -> Iterator[Case]:
     for size in (4, *[32] * 11):
         x = rng.standard_t(5, size)
-        scales = np.abs(x).max() / np.concatenate([np.linspace(5, 11, 25), -np.linspace(5, 11, 25)])
+        # No scale is minus another, or two would tie and either would be right.
+        scales = np.abs(x).max() / np.append(np.linspace(5, 11, 25), -np.linspace(5.1, 11.1, 25))
         yield Case(f"a block of {size}", (x, rng.lognormal(0, 1.5, size), scales))
     even = np.ones(32)
     best = _scale_by_trying_every_level(x, even, scales)
