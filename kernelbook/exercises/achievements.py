@@ -1,4 +1,4 @@
-"""Which exercises a learner has passed, kept between sessions.
+"""Which exercises a learner has passed, kept from one day to the next.
 
 The file has one JSON object a line and is only ever added to. So two kernels can write at once,
 and damage loses only the lines that it touches.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -22,7 +21,7 @@ _FAMILIES = (
 
 
 def _families() -> Iterator[ModuleType]:
-    return (import_module(f"{__name__}.{f}") for f in _FAMILIES if find_spec(f"{__name__}.{f}"))
+    return (import_module(f"{__name__}.{family}") for family in _FAMILIES)
 
 
 def __getattr__(name: str) -> Any:
@@ -30,10 +29,10 @@ def __getattr__(name: str) -> Any:
         return __dir__()
     if not name.startswith("_"):
         for family in _families():
-            if name in getattr(family, "__all__", ()):
+            if name in family.__all__:
                 return getattr(family, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted(name for family in _families() for name in getattr(family, "__all__", ()))
+    return sorted(name for family in _families() for name in family.__all__)
