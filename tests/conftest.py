@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from tests.backends import skip_absent_backend  # noqa: F401
 from tests.browser import chromium, jupyterlab
@@ -15,6 +16,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("kernelbook")
+# Hypothesis also draws constants from whichever of our modules are loaded. That depends on the
+# tests that a worker ran before, so one seed would give different examples on each run.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(scope="session")

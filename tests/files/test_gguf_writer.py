@@ -79,9 +79,11 @@ def test_gguf_py_reads_what_is_written(tmp_path):
 
 SCALARS = [st.integers(-(1 << 63), (1 << 63) - 1), st.floats(width=32, allow_nan=False), st.text()]
 LISTS = st.one_of([st.lists(scalar, max_size=4) for scalar in [*SCALARS, st.booleans()]])
+# These keys mean something to the reader or the writer.
+KEYS = st.text().filter(lambda key: key != "general.alignment" and not key.startswith("split."))
 
 
-@given(st.dictionaries(st.text(), st.one_of(*SCALARS, LISTS, st.lists(LISTS, max_size=3))))
+@given(st.dictionaries(KEYS, st.one_of(*SCALARS, LISTS, st.lists(LISTS, max_size=3))))
 def test_metadata_survives(tmp_path_factory, metadata):
     path = tmp_path_factory.getbasetemp() / "metadata.gguf"
     write_gguf(path, {}, metadata=metadata)

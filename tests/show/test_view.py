@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
@@ -98,6 +98,7 @@ def test_a_picture_too_large_for_a_browser_is_refused():
 
 
 @given(st.floats(-100, 100), st.floats(0.1, 100), st.integers(90, 300))
+@example(5.0, 84.0, 90)
 def test_an_axis_has_at_least_two_ticks(low, reach, height):
     curve = Curve("y", [Series([low, low + reach])], height=height)
     assert len([mark for mark in curve.draw().marks if mark.get("anchor") == "end"]) >= 2

@@ -65,7 +65,10 @@ class _Axis:
             return [value for value in values if self.low <= math.log10(value) <= self.high]
         rough = (self.high - self.low) / wanted
         unit = 10.0 ** math.floor(math.log10(rough))
-        step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= 0.65 * rough)
+        steps = [unit * times for times in (1, 2, 5, 10)]
+        step = next(step for step in steps if step >= 0.65 * rough)
+        # Half the range is the longest step that is sure to give two ticks.
+        step = min(step, max(step for step in steps if 2 * step <= self.high - self.low))
         step = max(step, 1) if self.log or self.whole else step
         counts = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
         return [10.0 ** min(n * step, 308) if self.log else n * step for n in counts]
