@@ -7,9 +7,11 @@ default layer kills the process when two threads call into it at once.
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
+from queue import SimpleQueue
+from threading import Lock, Thread
+from typing import Any
 
 import numba
 
@@ -42,10 +44,26 @@ def using_threads(count: int) -> Iterator[None]:
         set_threads(before)
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="kernelbook")
+class _Pool:
+    """Threads that run whatever is queued. An executor's futures would add 60 µs to each job."""
 
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._size = 0
+
+    def start(self, jobs: list[Callable[[], None]]) -> None:
+        while self._size < len(jobs):
+            Thread(target=self._serve, name="kernelbook", daemon=True).start()
+            self._size += 1
+        for job in jobs:
+            self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
+
+
+_pool = cache(_Pool)
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
@@ -76,11 +94,24 @@ def in_parallel(
                 return
             task(start, stop)
 
-    others = [_pool().submit(take_pieces) for _ in range(threads - 1)]
+    def help_out(claim: Any) -> None:
+        # If the caller holds the claim, it finished before this thread woke.
+        if claim.acquire(blocking=False):
+            try:
+                take_pieces()
+            except BaseException as error:
+                errors.append(error)
+            finally:
+                claim.release()
+
+    errors: list[BaseException] = []
+    claims = [Lock() for _ in range(threads - 1)]
     try:
+        _pool().start([partial(help_out, claim) for claim in claims])
         take_pieces()
     finally:
         waiting.clear()
-        for other in others:
-            if not other.cancel():
-                other.result()
+        for claim in claims:
+            claim.acquire()
+    if errors:
+        raise errors[0]

@@ -41,3 +41,14 @@ def test_an_error_on_another_thread_reaches_the_caller():
 def test_a_bad_thread_count_is_refused(count):
     with pytest.raises(kb.KernelbookError, match="number of threads"):
         kb.set_threads(count)
+
+
+def test_a_task_may_itself_run_in_parallel():
+    kb.set_threads(3)
+    done = []
+
+    def inner(start, stop):
+        done.extend(range(start, stop))
+
+    in_parallel(lambda start, stop: in_parallel(inner, 5, work=1e12), 3, work=1e12)
+    assert sorted(done) == sorted([*range(5)] * 3)
