@@ -69,7 +69,7 @@ def test_a_reopened_notebook_shows_the_last_picture_and_names_stay_text(lab):
     assert picture.lit("weights") == [16]
     assert picture.hover("weights", 3).lit("bits") == FORMATS["Q4_0"].bits_of(3)
     assert HOSTILE in picture.text("legend")
-    expect(picture.root.get_by_text("model not found")).to_be_hidden()
+    expect(picture.root.locator('[data-mime-type*="widget-view"]')).to_be_hidden()
     assert lab.page.evaluate("window.hacked") is None
 
     # As a notebook from someone else would be: untrusted, so that no script runs.
